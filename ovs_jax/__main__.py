@@ -1,0 +1,5 @@
+"""`python -m ovs_jax` is the `ovs-jax` command."""
+
+from ovs_jax.cli.main import main
+
+raise SystemExit(main())

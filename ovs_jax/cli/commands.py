@@ -1,0 +1,93 @@
+"""What each command calls and prints. Each imports its own part of the library, so that the rest costs nothing."""
+
+import itertools
+import json
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ovs_jax
+from ovs_jax.cli.running import cache_compiled_code, progress_bar
+from ovs_jax.errors import printable
+from ovs_jax.files import check_output
+
+
+def stabilize(options: Namespace) -> None:
+    """`ovs-jax stabilize`."""
+    _convert(ovs_jax.stabilize_video, options, stabilizer=options.stabilizer, smoothing=options.smoothing)
+
+
+def expand(options: Namespace) -> None:
+    """`ovs-jax expand`."""
+    _convert(ovs_jax.expand_video, options, pad=options.pad)
+
+
+def score(options: Namespace) -> None:
+    """`ovs-jax score`."""
+    from ovs_jax.evaluation.videos import score_videos
+
+    scores = score_videos(options.input, options.output)
+    if options.json:
+        print(json.dumps(scores))
+    else:
+        for name, value in scores.items():
+            print(f"{name:<15}{'cannot be measured' if value is None else round(value, 4)}")
+
+
+def demo(options: Namespace) -> None:
+    """`ovs-jax demo`."""
+    names = (Path(f"ovs-demo{f'-{number}' if number > 1 else ''}.mp4") for number in itertools.count(1))
+    output = options.output or next(name for name in names if options.overwrite or not name.exists())
+    check_output(output, overwrite=options.overwrite)
+    from ovs_jax.demo import FRAMES, demo_frames
+    from ovs_jax.video.writer import write_rgb
+
+    cache_compiled_code()
+    with progress_bar(options.quiet) as progress:
+        write_rgb(demo_frames(lambda frames: progress(frames, FRAMES)), output)
+    if not options.quiet:
+        print(f"Wrote {printable(str(output))}: the input, the usual cropped result, and the full-frame result.")
+
+
+def benchmark(options: Namespace) -> int:
+    """`ovs-jax benchmark`."""
+    from ovs_jax.evaluation import benchmark
+
+    cache_compiled_code()
+    if options.speed:
+        return benchmark.print_speed(options.folder, options.preset, options.weights, options.speed, options.max_frames)
+    return benchmark.print_quality(options.folder, options.preset, options.weights, options.max_frames)
+
+
+def export(options: Namespace) -> None:
+    """`ovs-jax export`."""
+    check_output(options.output, options.workdir, overwrite=options.overwrite)
+    from ovs_jax.weights.file import write_weights
+    from ovs_jax.weights.load import read_model
+
+    write_weights(read_model(options.workdir), options.output)
+    if not options.quiet:
+        print(f"Wrote {printable(str(options.output))}")
+
+
+def _convert(function: Callable[..., Any], options: Namespace, **settings: Any) -> None:
+    start = time.monotonic()
+    cache_compiled_code()
+    with progress_bar(options.quiet) as progress:
+        summary = function(
+            options.input,
+            options.output,
+            preset=options.preset,
+            weights=options.weights,
+            encoding=ovs_jax.Encoding(options.codec, options.crf, options.encoder_preset),
+            overwrite=options.overwrite,
+            progress=progress,
+            **settings,
+        )
+    if not options.quiet:
+        print(
+            f"Wrote {printable(str(options.output))}: {summary.frames} frames in {time.monotonic() - start:.1f} s; "
+            f"no frame saw {summary.unseen:.2%} of the pixels."
+        )

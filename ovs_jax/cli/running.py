@@ -1,0 +1,73 @@
+"""What every command shares: one-line errors, exit statuses, signals and the progress bar."""
+
+import argparse
+import contextlib
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import NoReturn
+
+from ovs_jax.errors import InputError, printable
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a wrong argument in one line."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def run(program: str, action: Callable[[], int | None]) -> int:
+    """The exit status of `action`. Ctrl-C and SIGTERM unwind it, so that partial files are removed."""
+    logging.basicConfig(format=f"{program}: %(message)s")
+    os.environ.setdefault("SVT_LOG", "1")  # The AV1 encoder prints a banner otherwise.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return action() or 0
+    except InputError as error:
+        message, status = str(error), 1
+    except OSError as error:
+        message, status = f"{error.filename}: {error.strerror}" if error.filename else str(error), 1
+    except KeyboardInterrupt:
+        message, status = "interrupted", 130
+    print(f"{program}: {printable(message)}", file=sys.stderr)
+    return status
+
+
+def cache_compiled_code() -> None:
+    """Keep XLA's code between runs, in the user's cache folder unless JAX has been given another."""
+    import jax
+    import platformdirs
+
+    folder = jax.config.jax_compilation_cache_dir or str(platformdirs.user_cache_path("ovs-jax") / "xla")
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@contextlib.contextmanager
+def progress_bar(quiet: bool) -> Iterator[Callable[[float, int | None], None]]:
+    """A callback that draws frames done and time left on stderr. Nothing is drawn before its first call."""
+    from tqdm import tqdm
+
+    layout = "{percentage:3.0f}% |{bar}| {n:.0f}/{total:.0f} frames, {remaining} left"
+    bars: list[tqdm] = []
+    lock = threading.Lock()
+
+    def advance(frames: float, total: int | None) -> None:
+        with lock:
+            if not bars:
+                pace = 0.2 if sys.stderr.isatty() else 5.0
+                shape = layout if total else "{n:.0f} frames"
+                bars.append(tqdm(total=total, bar_format=shape, disable=quiet, leave=False, mininterval=pace, delay=pace, smoothing=0.05))
+            if total:  # A header may promise too few.
+                bars[0].total = max(total, bars[0].n + frames)
+            bars[0].update(frames)
+
+    try:
+        yield advance
+    finally:
+        for bar in bars:
+            bar.close()

@@ -1,0 +1,103 @@
+"""The pipeline's settings. A preset is a YAML file of these; lengths are in analysis pixels."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any, Literal
+
+from ovs_jax.errors import InputError
+from ovs_jax.models.config import PWCConfig, RefinerConfig, UNetConfig
+from ovs_jax.settings import at_least, parse_yaml
+
+DEFAULT_PRESET = "fast"
+
+
+@dataclass(frozen=True)
+class CanvasConfig:
+    """The small picture that motion is measured on, and the grid of the fields around it."""
+
+    area: int = at_least(64 * 64, default=320 * 180)  # Larger frames are shrunk to about this many pixels.
+    pad: int = at_least(0, default=48)  # How far the fields reach past the frame.
+    stride: int = at_least(1, default=4, most=16)  # Pixels between two nodes of a field.
+
+
+@dataclass(frozen=True)
+class CoarseConfig:
+    """Section 3.1."""
+
+    kind: Literal["mesh", "homography", "none"] = "mesh"
+    keypoints: int = at_least(16, default=256)
+    cell: int = at_least(1, default=16)  # Pixels between two vertices of the mesh.
+    network: RefinerConfig | None = None  # Without it, the mesh is the blend of the planes.
+
+
+@dataclass(frozen=True)
+class FineConfig:
+    """Section 3.2."""
+
+    enabled: bool = True
+    flow_network: PWCConfig | None = None  # Without it, the flow is DIS.
+    network: UNetConfig | None = None  # Without it, the affinities are the fixed formula.
+    steps: int = at_least(0, default=8)  # Of Eq. 6.
+    slow_update: float = at_least(0, default=0.9, most=1)  # Eq. 12.
+
+
+@dataclass(frozen=True)
+class SynthesisConfig:
+    """Which frames a border draws on."""
+
+    schedule: Literal["chained", "iterative"] = "chained"
+    reach: int = at_least(1, default=20)  # Chained: frames on each side.
+    sources: int = at_least(1, default=4)  # Chained: the most frames that one pixel mixes.
+    rounds: int = at_least(0, default=10)  # Iterative: each reaches one frame further.
+    fill: bool = True  # OVS*: what no frame saw takes the nearest seen pixel, instead of black.
+
+
+@dataclass(frozen=True)
+class StabilizerConfig:
+    """How the camera's path is smoothed."""
+
+    name: str = "dense"
+    smoothing: float = at_least(0, default=0.75, most=10)  # Seconds; about a Gaussian's σ.
+
+
+@dataclass(frozen=True)
+class Config:
+    """A whole pipeline."""
+
+    canvas: CanvasConfig = field(default_factory=CanvasConfig)
+    coarse: CoarseConfig = field(default_factory=CoarseConfig)
+    fine: FineConfig = field(default_factory=FineConfig)
+    synthesis: SynthesisConfig = field(default_factory=SynthesisConfig)
+    stabilizer: StabilizerConfig = field(default_factory=StabilizerConfig)
+    precision: Literal["float32", "bfloat16"] = "float32"  # Of the networks; geometry is always float32.
+
+    def __post_init__(self) -> None:
+        if (unet := self.fine.network) and not len(unet.blocks) == len(unet.decoder) > 0:
+            raise InputError("fine.network needs as many decoder levels as blocks, and at least one")
+
+    def networks(self) -> dict[str, Any]:
+        """The sizes of the networks that this pipeline runs, by the name of the stage that trains each."""
+        used = {
+            "flow": self.fine.enabled and self.fine.flow_network,
+            "coarse": self.coarse.kind == "mesh" and self.coarse.network,
+            "fine": self.fine.enabled and self.fine.network,
+        }
+        return {name: sizes for name, sizes in used.items() if sizes}
+
+    def for_pairs(self) -> "Config":
+        """Only what aligning a pair depends on, so that other changes compile nothing."""
+        return dataclasses.replace(self, synthesis=SynthesisConfig(), stabilizer=StabilizerConfig())
+
+
+def preset_names() -> list[str]:
+    """The presets that ship in the package."""
+    files = resources.files("ovs_jax").joinpath("presets").iterdir()
+    return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
+
+
+def preset_values(name: str) -> dict[str, Any]:
+    """The settings in a preset's file."""
+    if name not in preset_names():
+        raise InputError(f"there is no preset {name!r}; choose from {', '.join(preset_names())}")
+    return parse_yaml(resources.files("ovs_jax").joinpath("presets", f"{name}.yaml").read_bytes(), name)

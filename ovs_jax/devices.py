@@ -1,0 +1,69 @@
+"""Devices and hosts: the only code that knows `pmap` and `jax.distributed`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ovs_jax.errors import InputError
+
+T = TypeVar("T")
+AXIS = "devices"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """How this process finds the others. A TPU pod or a Slurm job needs only `distributed`."""
+
+    distributed: bool = False
+    coordinator: str | None = None  # host:port of process 0.
+    processes: int | None = None
+    process: int | None = None
+
+
+def join(cluster: Cluster) -> None:
+    """Connect to the other processes, if there are any. This comes before any other use of JAX."""
+    by_hand = (cluster.coordinator, cluster.processes, cluster.process)
+    if by_hand == (None, None, None):
+        if cluster.distributed:
+            try:
+                jax.distributed.initialize()
+            except ValueError as error:
+                raise InputError("no cluster found; give --coordinator, --num_processes and --process_id") from error
+        return
+    if cluster.coordinator is None or cluster.processes is None or cluster.process is None:
+        raise InputError("--coordinator, --num_processes and --process_id go together")
+    if not 0 <= cluster.process < cluster.processes:
+        raise InputError(f"--process_id must be from 0 to {cluster.processes - 1}")
+    jax.distributed.initialize(
+        *by_hand, cluster_detection_method="deactivate", coordinator_bind_address=cluster.coordinator
+    )
+
+
+def on_all_devices(function: Callable[..., T], *, donate: bool = False) -> Callable[..., T]:
+    """`function` on every device of every host. Arguments and results gain a leading axis of this host's devices."""
+    return jax.pmap(function, AXIS, donate_argnums=0 if donate else ())
+
+
+def scatter(tree: T) -> T:
+    """Put row i of every array on this host's device i."""
+    return jax.device_put(tree, NamedSharding(Mesh(np.array(jax.local_devices()), AXIS), PartitionSpec(AXIS)))
+
+
+def replicate(tree: T) -> T:
+    """A copy on each of this host's devices."""
+    return scatter(jax.tree.map(lambda leaf: np.broadcast_to(leaf, (jax.local_device_count(), *np.shape(leaf))), tree))
+
+
+def first_copy(tree: T) -> T:
+    """This host's first device's part, as NumPy arrays."""
+    return jax.tree.map(lambda leaf: np.array(leaf.addressable_shards[0].data).reshape(leaf.shape[1:]), tree)
+
+
+def gather(tree: Any) -> Any:
+    """Every host's arrays, stacked on a new first axis."""
+    return multihost_utils.process_allgather(tree)

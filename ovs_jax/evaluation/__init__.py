@@ -1,0 +1,1 @@
+"""Quality measures, the true-border test and the benchmark."""

@@ -1,0 +1,34 @@
+"""Output files that never harm what is already on disk."""
+
+import contextlib
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from ovs_jax.errors import InputError
+
+
+def check_output(path: Path, *inputs: Path, overwrite: bool) -> None:
+    """Refuse an output that is an input under any name, or that exists unless `overwrite` is set."""
+    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"{path}: the output would replace the input; choose another name")
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name the output file")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: not a regular file")
+    if (path.exists() or path.is_symlink()) and not overwrite:
+        raise InputError(f"{path}: already exists; pass --overwrite to replace it")
+    if not path.absolute().parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist")
+
+
+@contextlib.contextmanager
+def complete_or_absent(path: Path) -> Iterator[Path]:
+    """A hidden file beside `path` to write to. It becomes `path` if the block ends well, and is removed if not."""
+    partial = path.absolute().with_name(f".ovs-{secrets.token_hex(6)}.partial")
+    partial.touch(exist_ok=False)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

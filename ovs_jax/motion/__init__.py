@@ -1,0 +1,1 @@
+"""Motion between two frames: keypoints, planes, the mesh, dense flow and cuts."""

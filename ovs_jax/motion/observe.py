@@ -1,0 +1,78 @@
+"""Everything that OpenCV measures of a pair of frames, before the jitted alignment takes over."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ovs_jax.config import Config
+from ovs_jax.motion import cuts, keypoints, planes
+from ovs_jax.motion.flow import Gray, GridFlow, dense_flow, prepare_gray
+from ovs_jax.types import Canvas, Matches, View
+
+
+class Features(NamedTuple):
+    """One picture at the analysis size, ready to be matched."""
+
+    view: View  # On the canvas's grid; the colours at its edge repeat outward.
+    gray: Gray
+    flattened: np.ndarray
+    points: np.ndarray
+
+
+class Observation(NamedTuple):
+    """The sparse motion from a reference frame to its neighbour."""
+
+    matches: Matches
+    similarity: np.ndarray  # (3, 3)
+    connected: bool  # False across a cut.
+
+
+class Evidence(NamedTuple):
+    """What the aligner is given besides the pictures."""
+
+    matches: Matches
+    flow: GridFlow | None  # None where the fine stage is off or has a flow network.
+
+
+def describe(rgb: np.ndarray, canvas: Canvas, config: Config, mask: np.ndarray | None = None) -> Features:
+    """The features of an 8-bit RGB picture, of which only the pixels where the 8-bit `mask` is 1 are real."""
+    mask = np.ones(canvas.size, np.uint8) if mask is None else mask
+    gray, margin = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), canvas.pad // canvas.stride
+
+    def on_grid(image: np.ndarray, border: int) -> np.ndarray:
+        cells = cv2.resize(image, (canvas.width // canvas.stride, canvas.height // canvas.stride), interpolation=cv2.INTER_AREA)
+        return np.atleast_3d(cv2.copyMakeBorder(cells, margin, margin, margin, margin, border)).astype(np.float32)
+
+    view = View(on_grid(rgb, cv2.BORDER_REPLICATE) / 255, on_grid(mask, cv2.BORDER_CONSTANT))  # type: ignore[arg-type]
+    points = keypoints.detect(gray, config.coarse.keypoints, mask)
+    return Features(view, prepare_gray(gray, mask), keypoints.flatten(gray), points)
+
+
+def observe(reference: Features, neighbor: Features, config: Config) -> Observation:
+    """Track the reference's keypoints into its neighbour, and fit the camera and the planes to them."""
+    size = (reference.flattened.shape[0], reference.flattened.shape[1])
+
+    def attempt(shift: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        points, targets = keypoints.track(reference.flattened, neighbor.flattened, reference.points, shift)
+        return points, targets, *planes.fit_similarity(points, targets, size)
+
+    best = attempt(np.zeros(2))
+    if best[-1] < 0.4 * len(reference.points):
+        shift = keypoints.overall_shift(reference.flattened, neighbor.flattened)
+        best = max(best, attempt(shift), key=lambda result: result[-1])
+    points, targets, similarity, agreeing = best
+    connected = cuts.well_tracked(agreeing, len(reference.points)) or cuts.look_alike(
+        reference.gray.image, neighbor.gray.image, similarity
+    )
+    used = len(points) if agreeing and config.coarse.kind != "none" else 0
+    start, count = (similarity if used else np.eye(3)), (2 if config.coarse.kind == "mesh" else 1)
+    matches = planes.fit_planes(points[:used], targets[:used], start, size, count, config.coarse.keypoints)
+    return Observation(matches, similarity, connected)
+
+
+def gather_evidence(reference: Features, neighbor: Features, matches: Matches, stride: int, config: Config) -> Evidence:
+    """The matches, and the dense flow if the pipeline takes it from DIS."""
+    if not config.fine.enabled or config.fine.flow_network:
+        return Evidence(matches, None)
+    return Evidence(matches, dense_flow(reference.gray, neighbor.gray, matches.homographies[0], stride))

@@ -1,0 +1,1 @@
+"""Streams a clip through analysis, a stabiliser and the renderer."""

@@ -1,0 +1,65 @@
+"""Streams: threads for them, and forks of them. Decoding, OpenCV and XLA release the interpreter's lock."""
+
+import collections
+import itertools
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+
+T = TypeVar("T")
+U = TypeVar("U")
+_WORKERS = min(os.cpu_count() or 1, 8)
+
+
+def parallel_map(function: Callable[[T], U], items: Iterable[T], workers: int = _WORKERS, ahead: int = _WORKERS) -> Generator[U, None, None]:
+    """`map` on threads, in order, reading at most `ahead` items early. The threads use the caller's JAX device."""
+    pool, device = ThreadPoolExecutor(workers), jax.config.jax_default_device
+
+    def call(item: T) -> U:
+        with jax.default_device(device):
+            return function(item)
+
+    pending: collections.deque[Future[U]] = collections.deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(call, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def prefetch(items: Iterable[T], ahead: int = 2) -> Generator[T, None, None]:
+    """The same items, produced up to `ahead` early on another thread."""
+    iterator, end = iter(items), object()
+    results: Generator[Any, None, None] = parallel_map(lambda _: next(iterator, end), itertools.repeat(0), 1, ahead)
+    try:
+        yield from itertools.takewhile(lambda item: item is not end, results)
+    finally:
+        results.close()
+
+
+def with_neighbors(items: Iterable[T]) -> Iterator[tuple[T | None, T, T | None]]:
+    """Each item between the one before it and the one after it."""
+    padded = itertools.pairwise(itertools.pairwise(itertools.chain([None], items, [None])))
+    return ((before, item, after) for (before, item), (_, after) in padded if item is not None)
+
+
+def noting(items: Iterable[T], note: Callable[[T], U]) -> tuple[Iterator[T], Iterator[U]]:
+    """The items, and a second stream with a note on each, which must be read behind the first.
+
+    Unlike `itertools.tee`, which frees in blocks of 57, this holds nothing but the unread notes.
+    """
+    notes: collections.deque[U] = collections.deque()
+
+    def noted() -> Iterator[T]:
+        for item in items:
+            notes.append(note(item))
+            yield item
+
+    return noted(), (notes.popleft() for _ in itertools.repeat(0))

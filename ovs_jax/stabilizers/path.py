@@ -1,0 +1,96 @@
+"""Smooths the camera's path, and eases off where the border could not be filled.
+
+Points are complex numbers about the frame's centre. From frame t-1 to frame t the camera maps z to
+a z + b. Output point y shows frame point g y + e; the correction (g, e) is what this module finds.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solveh_banded
+
+_TIME_CONSTANT = 0.85  # Puts the filter's half-power point where a Gaussian's is, for the same smoothing.
+_ZOOM_SHARE = 0.5  # Zoom is smoothed over less time: walking forward reads as zoom, and is meant.
+_LONGEST = 600  # Frames; a longer time constant would exhaust float64 in the solver.
+
+
+class Motion(NamedTuple):
+    """The camera's motion into each of a run of frames."""
+
+    a: np.ndarray
+    b: np.ndarray
+    interval: np.ndarray  # In typical frame intervals.
+    connected: np.ndarray
+
+
+class Correction(NamedTuple):
+    """For each frame, the similarity from output to input."""
+
+    log_g: np.ndarray  # Real part: zoom. Imaginary part: roll.
+    e: np.ndarray
+
+
+def smooth(motion: Motion, frames: float, ease: np.ndarray, settled: Correction) -> Correction:
+    """The correction that trades its own size against the output's acceleration, smoothing over about
+    `frames` frames where `ease` is 0 and less where it is higher. The first frames keep `settled`.
+
+    A steady pan has no acceleration, so it stays, right up to a shot's ends.
+    """
+    stiffness = min(_TIME_CONSTANT * frames, _LONGEST) ** 4 * np.exp(-ease / 2)
+    pull = np.exp(ease / 2)
+    one, turn = np.ones(len(ease)), np.log(motion.a)
+    roll = _solve(motion, one, one, turn.imag, stiffness, pull, settled.log_g.imag)
+    zoom = _solve(motion, one, one, turn.real, stiffness * _ZOOM_SHARE**4, pull, settled.log_g.real)
+    log_g = zoom + 1j * roll
+    return Correction(log_g, _solve(motion, motion.a, np.exp(log_g), motion.b, stiffness, pull, settled.e))
+
+
+def smooth_within(
+    motion: Motion, frames: float, ease: np.ndarray, settled: Correction, excess: Callable[[Correction], np.ndarray]
+) -> tuple[Correction, np.ndarray]:
+    """`smooth`, raising `ease` around the frames whose `excess` is above 1 until none is; also the final `ease`."""
+    width = max(frames / 5, 1.0)
+    offsets = np.arange(-int(3 * width), int(3 * width) + 1)
+    bell = np.exp(-0.5 * (offsets / width) ** 2)
+    most = 4 * np.log(max(_TIME_CONSTANT * frames, 1))  # Leaves a time constant of one frame.
+    for _ in range(30):
+        correction = smooth(motion, frames, ease, settled)
+        over = np.log(np.maximum(excess(correction), 1))
+        over = np.where((ease < most) & (over > 0), np.minimum(over * 0.3 + 0.1, 0.7), 0)
+        over[: len(settled.e)] = 0
+        if not over.any():
+            break
+        around = np.lib.stride_tricks.sliding_window_view(np.pad(over, offsets[-1]), len(offsets))
+        ease = np.minimum(ease + (around * bell).max(1), most)
+    return correction, ease
+
+
+def _solve(
+    motion: Motion,
+    a: np.ndarray,
+    g: np.ndarray,
+    b: np.ndarray,
+    stiffness: np.ndarray,
+    pull: np.ndarray,
+    settled: np.ndarray,
+) -> np.ndarray:
+    """Minimise Σ pull |e|² + stiffness |change of v|² over time, where the output's velocity into frame t is
+    v = (a e[t-1] + b - e[t]) / (g interval). The normal equations have five diagonals."""
+    count, fixed = len(b), len(settled)
+    if count < 3:
+        return np.concatenate([settled, np.zeros(count - fixed)])
+    interval, rate = motion.interval, 1 / (g * motion.interval)
+    span = (interval[1:-1] + interval[2:]) / 2
+    scale = np.sqrt(stiffness[1:-1] / span) * (motion.connected[1:-1] & motion.connected[2:])
+    taps = scale * np.stack([-(a * rate)[1:-1], (a * rate)[2:] + rate[1:-1], -rate[2:]])
+    constant = scale * np.diff((b * rate)[1:])
+    known = np.concatenate([settled, np.zeros(count - fixed)])
+    constant = constant + sum(taps[i] * known[i : count - 2 + i] for i in range(3))
+    bands, right = np.zeros((3, count), constant.dtype), np.zeros(count, constant.dtype)
+    bands[0] = pull * np.concatenate([interval[1:2], span, interval[-1:]]).clip(max=4)
+    for i in range(3):
+        right[i : count - 2 + i] -= taps[i].conj() * constant
+        for j in range(i + 1):
+            bands[i - j, j : count - 2 + j] += taps[i].conj() * taps[j]
+    return np.concatenate([settled, solveh_banded(bands[:, fixed:], right[fixed:], lower=True)])

@@ -1,0 +1,1 @@
+"""Out-of-boundary view synthesis: pair alignment, the schedules and fusion."""

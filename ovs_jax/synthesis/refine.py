@@ -1,0 +1,56 @@
+"""The second half of the fine stage, Eq. 3-12: affinities and B⁰, then propagation."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ovs_jax.config import Config
+from ovs_jax.ops.propagate import propagate
+from ovs_jax.synthesis.affinity import extrapolated_flow, fixed_affinity
+from ovs_jax.synthesis.fine import FineInputs
+from ovs_jax.types import Variables
+
+_MEAN, _SPREAD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # ImageNet's, for its encoder.
+
+
+def refine(
+    inputs: FineInputs, variables: Variables, config: Config, *, train: bool = False, **options: Any
+) -> tuple[Array, Variables]:
+    """The flow B from the aligned neighbour to the reference over the whole canvas, in cells; and, when
+    training, the network's new batch statistics. `inputs` may be a batch; `options` go to the network."""
+    sizes, statistics = config.fine.network, {}
+    if sizes is None or sizes.base == "formula":
+        affinity, initial = fixed_affinity(inputs), extrapolated_flow(inputs)
+    if sizes is not None:
+        from ovs_jax.models.unet import AffinityUNet  # Flax takes a while to import, and `fast` never needs it.
+
+        stacked = network_input(inputs)
+        (kappa, flow), statistics = AffinityUNet(sizes, config.precision, **options).apply(
+            variables["fine"], stacked.reshape(-1, *stacked.shape[-3:]), train, mutable=["batch_stats"] * train
+        )
+        kappa, flow = jnp.moveaxis(kappa.reshape(*stacked.shape[:-1], -1), -1, 0), flow.reshape(*stacked.shape[:-1], 2)
+        if sizes.base == "formula":
+            affinity, initial = affinity * jnp.exp(jnp.clip(kappa, -10, 10)), initial + flow
+        else:
+            affinity, initial = kappa + 1 / len(kappa), inputs.aligned_to_ref + flow
+    return propagate(initial, affinity, inputs.shared, config.fine.steps, config.fine.slow_update), dict(statistics)
+
+
+def network_input(inputs: FineInputs) -> Array:
+    """The 15 channels of Eq. 3, with zeros where a picture holds nothing."""
+    return jnp.concatenate(
+        [
+            (inputs.reference - _MEAN) / _SPREAD * inputs.reference_mask,
+            (inputs.aligned - _MEAN) / _SPREAD * inputs.aligned_mask,
+            inputs.reference_mask,
+            inputs.aligned_mask,
+            inputs.shared,
+            inputs.aligned_to_ref,
+            inputs.ref_to_aligned,
+            inputs.reference_edges * inputs.reference_mask,
+            inputs.aligned_edges * inputs.aligned_mask,
+        ],
+        -1,
+    )

@@ -1,0 +1,1 @@
+"""Training: one loop for the flow, coarse and fine stages."""

@@ -1,0 +1,57 @@
+"""Each stage's loss, as a mean over the batch, with its terms."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from ovs_jax.models.pwc import FLOW_SCALE, LEVELS, pad_to_pyramid
+from ovs_jax.synthesis.coarse import RADIUS
+from ovs_jax.ops import mesh
+from ovs_jax.ops.filters import edges, pool
+from ovs_jax.synthesis.extrapolate import extrapolate
+from ovs_jax.training.config import LossConfig
+from ovs_jax.types import Canvas, Matches, View
+
+_EPSILON = 1e-12  # ε of Eq. 16 and 17.
+
+Terms = dict[str, Array]  # "loss" is the total.
+
+
+def fine_loss(aligned: View, flow: Array, truth: Array, config: LossConfig) -> Terms:
+    """L = L_I + 2 L_G + 2 L_M, for the aligned neighbour Î, the propagated flow B and the true canvas I^g."""
+    moved = extrapolate(View(jnp.concatenate([aligned.image, edges(aligned.image)], -1), aligned.mask), flow)  # Eq. 13-15
+    image = jnp.mean(jnp.abs(moved.image[..., :3] - truth + _EPSILON) * moved.mask)  # Eq. 16
+    edge = jnp.mean(jnp.abs(moved.image[..., 3:] - edges(truth) + _EPSILON) * moved.mask)  # Eq. 17
+    mask = jnp.mean((aligned.mask * moved.mask - aligned.mask) ** 2)  # Eq. 18
+    return {"loss": image + config.edges * edge + config.mask * mask, "image": image, "edges": edge, "mask": mask}
+
+
+def coarse_loss(motion: Array, vertices: Array, matches: Matches, canvas: Canvas, config: LossConfig) -> Terms:
+    """DUT's losses for one mesh of displacements (rows, columns, 2). They need no labels."""
+    valid, moves = jnp.sum(matches.membership, -1), matches.targets - matches.points
+    # A vertex moves like the keypoints near it.
+    near = (_length(vertices[..., None, :] - matches.points) < RADIUS * max(canvas.size)) * valid
+    alike = (near * jnp.abs(motion[..., None, :] - moves).sum(-1)).sum() / jnp.maximum(near.sum(), 1)
+    # The mesh takes each keypoint to its match.
+    miss = mesh.at_points(motion, jnp.asarray(matches.points) + canvas.pad, canvas.padded_size) - moves
+    landing = (valid * _length(miss)).sum() / jnp.maximum(valid.sum(), 1)
+    # A cell keeps its shape: its side is still its top, turned a quarter.
+    top, side = motion[:-1, 1:] - motion[:-1, :-1], motion[1:, :-1] - motion[:-1, :-1]
+    wide, tall = vertices[1, 1] - vertices[0, 0]
+    shape = _length(side - top[..., ::-1] * jnp.array([-1, 1]) * tall / wide).mean()
+    total = sum(weight * term for weight, term in zip(config.coarse, (alike, landing, shape), strict=True))
+    return {"loss": jnp.asarray(total), "motion": alike, "landing": landing, "shape": shape}
+
+
+def flow_loss(pyramid: list[Array], truth: Array, config: LossConfig) -> Terms:
+    """PWC-Net's loss: the endpoint error summed over each level's pixels, weighted by level."""
+    inside, truth = pad_to_pyramid(jnp.ones_like(truth[..., :1])), pad_to_pyramid(truth / FLOW_SCALE)
+    total = jnp.zeros(())
+    for level, weight, estimate in zip(LEVELS, config.levels, pyramid, strict=True):
+        share = pool(inside, 2**level)
+        error = _length(estimate - pool(truth, 2**level) / jnp.maximum(share, 1e-6)) * share[..., 0]
+        total += weight * error.sum() / len(truth)
+    return {"loss": total, "endpoint": FLOW_SCALE * error.sum() / share.sum()}
+
+
+def _length(vectors: Array) -> Array:
+    return jnp.sqrt(jnp.sum(vectors**2, -1) + 1e-8)

@@ -1,0 +1,49 @@
+"""The exported weights file: a NumPy .npz of plain arrays, with its pipeline's settings as JSON beside them."""
+
+import dataclasses
+import json
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from ovs_jax.config import Config
+from ovs_jax.errors import InputError
+from ovs_jax.files import complete_or_absent
+from ovs_jax.settings import build
+from ovs_jax.types import Model
+
+FORMAT, VERSION = "ovs-jax weights", 1
+_HEADER = "header.json"
+
+
+def write_weights(model: Model, path: Path) -> None:
+    """Save every network of `model`, as float32."""
+    header = {"format": FORMAT, "version": VERSION, "config": dataclasses.asdict(model.config)}
+    arrays = {key: np.asarray(value) for key, value in flatten_dict(model.variables, sep="/").items()}
+    with complete_or_absent(path) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays, **{_HEADER: np.array(json.dumps(header))})  # type: ignore[arg-type]
+
+
+def read_weights(path: Path) -> Model:
+    """Load a file that `write_weights` saved. Pickles are refused, so nothing in it can run."""
+    try:
+        with path.open("rb") as file:
+            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        header = json.loads(str(arrays.pop(_HEADER)))
+        if header["format"] != FORMAT:
+            raise KeyError(FORMAT)
+        version, settings = int(header["version"]), header["config"]
+        variables = unflatten_dict({key: value.astype(np.float32) for key, value in arrays.items()}, sep="/")
+    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: not an ovs-jax weights file, or a damaged one") from error
+    check_version(version, VERSION, path)
+    return Model(build(Config, settings), dict(variables))
+
+
+def check_version(version: int, newest: int, path: Path) -> None:
+    """Refuse what a later release stored."""
+    if version > newest:
+        raise InputError(f"{path}: has format version {version}, and this release reads up to {newest}; upgrade ovs-jax")

@@ -1,0 +1,56 @@
+"""From the user's choice of preset, weights and settings to a model that can run."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from ovs_jax.config import DEFAULT_PRESET, Config, preset_values
+from ovs_jax.errors import InputError
+from ovs_jax.settings import build
+from ovs_jax.types import Model
+
+Preset = str | Config | Model | None
+_OF_THE_WEIGHTS = ("canvas", "coarse", "fine", "precision")  # Networks hold only at the settings they learnt with.
+
+
+def load_model(preset: Preset = None, weights: str | Path | None = None, settings: Mapping[str, Any] | None = None) -> Model:
+    """The pipeline for a preset's name, a `Config`, or a `Model` as it is.
+
+    `weights` is a training workdir or an exported file. It brings its own pipeline; a preset given with it
+    chooses only the schedule and the stabiliser. `settings` have dotted keys, and those that are None are ignored.
+    """
+    variables = preset.variables if isinstance(preset, Model) else {}
+    if isinstance(preset, Model | Config):
+        values = dataclasses.asdict(preset.config if isinstance(preset, Model) else preset)
+    else:
+        values = preset_values(preset or DEFAULT_PRESET)
+    if weights is not None:
+        trained = read_model(Path(weights))
+        own, variables = dataclasses.asdict(trained.config), trained.variables
+        values = own if preset is None else {**values, **{key: own[key] for key in _OF_THE_WEIGHTS}}
+    config = build(Config, values, {key: value for key, value in (settings or {}).items() if value is not None})
+    if missing := [name for name in config.networks() if name not in variables]:
+        raise InputError(f"this preset needs trained weights ({', '.join(missing)}); train them and pass --weights")
+    return Model(config, jax.device_put({name: variables[name] for name in config.networks()}))
+
+
+def read_model(path: Path) -> Model:
+    """The best checkpoint of a workdir, or the contents of an exported file."""
+    # Imported here: Flax and Orbax take seconds, and a preset without networks needs neither.
+    from ovs_jax.weights.file import read_weights
+    from ovs_jax.weights.networks import check_variables
+
+    if path.is_dir():
+        from ovs_jax.training.checkpoints import read_best
+
+        model = read_best(path)
+    elif path.is_file():
+        model = read_weights(path)
+    else:
+        raise InputError(f"{path}: no such weights file or workdir")
+    for name, sizes in model.config.networks().items():
+        check_variables(name, sizes, model.variables.get(name, {}), path)
+    return model
