@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -24,6 +25,7 @@ def run(program: str, action: Callable[[], int | None]) -> int:
     """The exit status of `action`. Ctrl-C and SIGTERM unwind it, so that partial files are removed."""
     logging.basicConfig(format=f"{program}: %(message)s")
     os.environ.setdefault("SVT_LOG", "1")  # The AV1 encoder prints a banner otherwise.
+    gc.set_threshold(50_000)  # Importing and tracing make a million objects that all stay alive.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return action() or 0

@@ -5,6 +5,7 @@ its result stands only where it explains the pixels better than the homography d
 step then keeps, at each place, just the directions of motion that the texture there can show.
 """
 
+import functools
 from typing import NamedTuple
 
 import cv2
@@ -40,11 +41,14 @@ def prepare_gray(image: np.ndarray, mask: np.ndarray) -> Gray:
 def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: int) -> GridFlow:
     """The flow from the reference to its neighbour, in cells of `stride` pixels."""
     height, width = reference.image.shape
-    pixels = np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
+    pixels = _pixels(height, width)
     levels = neighbor.image.astype(np.float32)
 
-    def pool(image: np.ndarray) -> np.ndarray:
-        return cv2.resize(image, (width // stride, height // stride), interpolation=cv2.INTER_AREA)
+    def pool(*products: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        """The mean over each cell of each pair's product."""
+        bands = (-1, stride, width)
+        rows = np.stack([np.einsum("ijk,ijk->ik", a.reshape(bands), b.reshape(bands)) for a, b in products])
+        return sum(rows[..., column::stride] for column in range(stride)) / np.float32(stride**2)
 
     def blur(image: np.ndarray, cells: float) -> np.ndarray:
         sigma = cells * max(4 / stride, 1)
@@ -60,7 +64,8 @@ def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: 
         """For each cell: the mismatch's variance, the structure tensor, and the gradient times the mismatch."""
         inside = seen.astype(np.float32)
         e, x, y = (matched - reference.image) * inside, reference.dx * inside, reference.dy * inside
-        n, ee, xx, xy, yy, xe, ye, e, x, y = map(pool, (inside, e * e, x * x, x * y, y * y, x * e, y * e, e, x, y))
+        products = ((e, e), (x, x), (x, y), (y, y), (x, e), (y, e), *((each, inside) for each in (inside, e, x, y)))
+        ee, xx, xy, yy, xe, ye, n, e, x, y = pool(*products)
         calm = 1 / (1 + ee / 100)
         exposure = blur(e * calm, 3) / (blur(n * calm, 3) + 1e-3)
         variance = np.maximum(ee - 2 * exposure * e + exposure**2 * n, 0) / (n + 1e-3)
@@ -68,7 +73,8 @@ def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: 
 
     aligned, seen = match(pixels)
     # Where the neighbour has nothing, the reference stands in, so that no false edge pulls at the flow.
-    residual = pool(_dis(reference.image, cv2.copyTo(cv2.convertScaleAbs(aligned), seen, reference.image.copy())))
+    flow = _dis(reference.image, cv2.copyTo(cv2.convertScaleAbs(aligned), seen, reference.image.copy()))
+    residual = cv2.resize(flow, (width // stride, height // stride))
     still, moved = moments(aligned, seen), moments(*match(pixels + cv2.resize(residual, (width, height))))
     better = 1.2 * blur(moved[0], 1) + _NOISE / 2 < blur(still[0], 1)
     variance, xx, xy, yy, xe, ye = np.where(better, moved, still)
@@ -85,6 +91,11 @@ def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: 
         u, v = (c * p - b * q) / (a * c - b * b), (a * q - b * p) / (a * c - b * b)
     confidence = (texture / (texture + 4 * (variance + _NOISE))) ** 2
     return GridFlow(np.dstack([u, v]), confidence[..., None])
+
+
+@functools.lru_cache(4)
+def _pixels(height: int, width: int) -> np.ndarray:
+    return np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
 
 
 def _dis(reference: np.ndarray, neighbor: np.ndarray) -> np.ndarray:

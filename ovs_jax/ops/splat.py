@@ -2,10 +2,9 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 from jax import Array
-
-from ovs_jax.ops.sample import pixel_grid
 
 _LEAST_HITS = 1e-4  # Below this a pixel counts as not hit, which also bounds the division's gradient.
 
@@ -14,12 +13,17 @@ _LEAST_HITS = 1e-4  # Below this a pixel counts as not hit, which also bounds th
 def splat(values: Array, flow: Array) -> Array:
     """Add each pixel p's value to the four pixels around p + flow[p], with bilinear weights."""
     height, width, channels = values.shape
-    target = pixel_grid(height, width) + flow
-    corners = jnp.floor(target) + jnp.array([[0, 0], [1, 0], [0, 1], [1, 1]], jnp.float32)[:, None, None]
-    share = jnp.prod(1 - jnp.abs(target - corners), -1, keepdims=True)
-    x, y = corners[..., 0].astype(jnp.int32), corners[..., 1].astype(jnp.int32)
-    total = jnp.zeros((height, width, channels), jnp.float32)
-    return total.at[y, x].add(share * values, mode="drop", wrap_negative_indices=False)
+    x, y = flow[..., 0] + jnp.arange(width), flow[..., 1] + jnp.arange(height)[:, None]
+
+    def add_corner(total: Array, corner: Array) -> tuple[Array, None]:
+        column, row = jnp.floor(x) + corner[0], jnp.floor(y) + corner[1]
+        inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+        share = jnp.where(inside, (1 - jnp.abs(x - column)) * (1 - jnp.abs(y - row)), 0)
+        index = jnp.where(inside, row.astype(jnp.int32) * width + column.astype(jnp.int32), 0)
+        return total.at[index.ravel()].add(share.reshape(-1, 1) * values.reshape(-1, channels), mode="promise_in_bounds"), None
+
+    total, _ = jax.lax.scan(add_corner, jnp.zeros((height * width, channels)), jnp.array([[0, 0], [1, 0], [0, 1], [1, 1]]))
+    return total.reshape(values.shape)
 
 
 def splat_mean(values: Array, flow: Array, mask: Array) -> tuple[Array, Array]:

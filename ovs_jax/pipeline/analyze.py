@@ -49,7 +49,9 @@ def analyze(frames: Iterable[Frame], levels: Levels, canvas: Canvas, model: Mode
         return Step(np.array(end - start, np.float32), _link(earlier, later, canvas, model))
 
     yield Step(np.array(0, np.float32), Link.broken(canvas))
-    yield from parallel_map(step, itertools.pairwise(parallel_map(shrink, frames)))
+    pairs = itertools.pairwise(parallel_map(shrink, frames))
+    yield from map(step, itertools.islice(pairs, 1))  # Alone, or every thread would compile the aligner.
+    yield from parallel_map(step, pairs)
 
 
 def _link(earlier: Features, later: Features, canvas: Canvas, model: Model) -> Link:

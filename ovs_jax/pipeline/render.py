@@ -62,14 +62,14 @@ def _chained(
     )
 
     def hold(planes: Planes, link: Link) -> _Held:
-        return _Held(_padded(planes), thumbnail(planes, small).astype(np.float32) / np.float32(levels.peak), link)
+        return _Held(_padded(planes), thumbnail(planes, small), link)
 
     shown: dict[PlaneLayout, tuple[Array, Array]] = {}
     for ring, center in slide(itertools.starmap(hold, frames), config.reach):
         warp = next(warps)
         shown = {layout: positions(warp, layout, shown.get(layout)) for layout in set(layouts)}
         outside = outside_tiles(*shown[full], full)
-        border = plan_border(ring.link, ring.thumbnail, center, warp, outside, lines, canvas, config.reach, config.sources)
+        border = plan_border(ring.link, ring.thumbnail, np.float32(levels.peak), center, warp, outside, lines, canvas, config.reach, config.sources)
         yield [
             draw(stack, center, *shown[layout], border, np.int32(index), blacks[index], layout)
             for index, (stack, layout) in enumerate(zip(ring.planes, layouts, strict=True))

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ovs_jax.ops.filters import spread
@@ -11,6 +12,7 @@ from ovs_jax.synthesis.fine import FineInputs
 _COLOR = 0.05  # A difference of this much, in 0..1, quarters an affinity.
 _EDGE = 0.1  # An edge this strong halves a node's say: its flow mixes two surfaces.
 _NEARNESS = 3.0  # σ in cells.
+_OFFSETS = np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1].reshape(2, -1).T  # Each tap's (a, b).
 
 
 def extrapolated_flow(inputs: FineInputs) -> Array:
@@ -25,14 +27,20 @@ def fixed_affinity(inputs: FineInputs) -> Array:
     """κ: a node listens to nodes that are near, of its own colour, off an edge, and confident."""
     say = 10 * (0.03 + inputs.confidence[..., 0]) / (1 + inputs.aligned_edges[..., 0] / _EDGE)
     red, green, blue = jnp.moveaxis(inputs.aligned, -1, 0)
-    guide = jnp.stack([(red + green + blue) / 3, red - blue, say])
-    padded = jnp.pad(guide, [(0, 0)] * (guide.ndim - 2) + [(RADIUS, RADIUS)] * 2, mode="edge")
-    side = 2 * RADIUS + 1
+    brightness, warmth, says = _padded(jnp.stack([(red + green + blue) / 3, red - blue, say]))
+    difference = sum((_taps(each) - each[..., RADIUS:-RADIUS, RADIUS:-RADIUS]) ** 2 for each in (brightness, warmth))
+    nearness = np.exp(-(_OFFSETS**2).sum(1) / (2 * _NEARNESS**2)).reshape(-1, *[1] * say.ndim)
+    return nearness.astype(np.float32) * _taps(says) / (1 + difference / _COLOR**2) ** 2
 
-    def tap(index: Array) -> Array:
-        a, b = index // side - RADIUS, index % side - RADIUS
-        other = jax.lax.dynamic_slice(padded, (*[0] * (guide.ndim - 2), RADIUS - a, RADIUS - b), guide.shape)
-        difference = (other[0] - guide[0]) ** 2 + (other[1] - guide[1]) ** 2
-        return jnp.exp(-(a**2 + b**2) / (2 * _NEARNESS**2)) * other[2] / (1 + difference / _COLOR**2) ** 2
 
-    return jax.lax.map(tap, jnp.arange(side * side))
+def _padded(planes: Array) -> Array:
+    """Edges repeated by `RADIUS`. As matrix products, so that XLA does not redo the padding for every tap."""
+    rows, columns = (np.pad(np.eye(side, dtype=np.float32), [(RADIUS, RADIUS), (0, 0)], "edge") for side in planes.shape[-2:])
+    return jnp.einsum("yi,...ij,xj->...yx", rows, planes, columns, precision="highest")
+
+
+def _taps(padded: Array) -> Array:
+    """The plane at [u-a, v-b] for every tap. One gather of 81 windows compiles ten times faster than 81 slices."""
+    shape = (*padded.shape[:-2], *(side - 2 * RADIUS for side in padded.shape[-2:]))
+    starts = np.pad(RADIUS - _OFFSETS, [(0, 0), (padded.ndim - 2, 0)])
+    return jax.vmap(lambda start: jax.lax.dynamic_slice(padded, start, shape))(starts)

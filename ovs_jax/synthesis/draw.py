@@ -100,17 +100,14 @@ def draw(
     down, across = np.arange(tall) / tall, np.arange(wide) / wide
     blend = np.kron([1 - down, down], [1 - across, across]).astype(np.float32)
 
-    def tiled(image: Array) -> Array:
-        return image.reshape(layout.tiles[0], tall, layout.tiles[1], wide)
-
     def within_tile(corners: Array) -> Array:
         return jnp.dot(corners.reshape(-1, 4), blend, precision=jax.lax.Precision.HIGHEST)
 
     def draw_batch(batch: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         output, unseen = state
         tile, sources = jax.tree.map(lambda array: array[batch], (border.tiles, border.sources))
-        row, column = jnp.divmod(tile, layout.tiles[1])
-        own = [tiled(axis)[row, :, column].reshape(len(tile), -1) for axis in (x, y)]
+        corners = jnp.stack(jnp.divmod(tile, layout.tiles[1]), -1) * np.array(layout.tile)
+        own = [_read_tiles(axis, corners, layout) for axis in (x, y)]
 
         def add_source(rank: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
             source = jax.tree.map(lambda array: array[:, rank], sources)
@@ -126,16 +123,11 @@ def draw(
         is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0
         missing = ~is_own & (seen == 0)
         fused = _quantize(jnp.where(missing & ~jnp.isnan(black), black, total / jnp.maximum(weight, 1e-36)), ring, layout)
-        fused = jnp.where(is_own, output[row, :, column].reshape(fused.shape), fused)
-        return (
-            output.at[row, :, column].set(fused.reshape(-1, tall, wide)),
-            unseen.at[row, :, column].set(missing.reshape(-1, tall, wide)),
-        )
+        fused = jnp.where(is_own, _read_tiles(output, corners, layout), fused)
+        return _write_tiles(output, corners, fused, layout), _write_tiles(unseen, corners, missing, layout)
 
     own_pixels = _quantize(bicubic_padded(stack, jnp.stack([x, y], -1), center)[..., 0], ring, layout)
-    start = (tiled(own_pixels), tiled(jnp.zeros(x.shape, bool)))
-    output, unseen = jax.lax.fori_loop(0, -(-border.count // TILES_AT_ONCE), draw_batch, start)
-    return output.reshape(x.shape), unseen.reshape(x.shape)
+    return jax.lax.fori_loop(0, -(-border.count // TILES_AT_ONCE), draw_batch, (own_pixels, jnp.zeros(x.shape, bool)))
 
 
 @partial(jax.jit, static_argnames=("layout", "canvas"))
@@ -150,6 +142,15 @@ def draw_from_canvas(
     border = jnp.where(found | jnp.isnan(black), bicubic(expanded[..., None], on_canvas)[..., 0], black)
     own = bicubic_padded(padded[..., None], points)[..., 0]
     return _quantize(jnp.where(is_own, own, border), padded, layout), ~is_own & ~found
+
+
+def _read_tiles(plane: Array, corners: Array, layout: PlaneLayout) -> Array:
+    return jax.vmap(lambda corner: jax.lax.dynamic_slice(plane, corner, layout.tile).ravel())(corners)
+
+
+def _write_tiles(plane: Array, corners: Array, tiles: Array, layout: PlaneLayout) -> Array:
+    windows = jax.lax.ScatterDimensionNumbers((1, 2), (), (0, 1))
+    return jax.lax.scatter(plane, corners, tiles.reshape(-1, *layout.tile), windows)
 
 
 def _quantize(values: Array, like: Array, layout: PlaneLayout) -> Array:

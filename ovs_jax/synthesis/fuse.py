@@ -39,6 +39,7 @@ class Border(NamedTuple):
 def plan_border(
     links: Link,
     thumbnails: Array,
+    peak: Array,
     center: Array,
     warp: Array,
     outside: Array,
@@ -55,7 +56,7 @@ def plan_border(
     batches = -(-outside.size // TILES_AT_ONCE)
     needed = outside.sum()
     tiles = jnp.flatnonzero(outside, size=batches * TILES_AT_ONCE).reshape(batches, TILES_AT_ONCE)
-    comparison = compare(links, thumbnails, center, canvas, reach)
+    comparison = compare(links, thumbnails, peak, center, canvas, reach)
 
     def plan_batch(batch: Array, sources: Sources) -> Sources:
         row, column = jnp.divmod(tiles[batch, :, None, None], outside.shape[1])
@@ -73,7 +74,7 @@ def plan_border(
     return Border(needed, tiles, jax.lax.fori_loop(0, -(-needed // TILES_AT_ONCE), plan_batch, empty))
 
 
-def compare(links: Link, thumbnails: Array, center: Array, canvas: Canvas, reach: int) -> Array:
+def compare(links: Link, thumbnails: Array, peak: Array, center: Array, canvas: Canvas, reach: int) -> Array:
     """Hold every nearby frame against the reference, where both see the scene.
 
     The result is a coarse map over the reference, (rows, columns, frames, 1 + planes): a frame's weight, from
@@ -88,7 +89,7 @@ def compare(links: Link, thumbnails: Array, center: Array, canvas: Canvas, reach
     slots = (center + chain.distances(reach)) % len(thumbnails)
     colors = bilinear(thumbnails, mesh.rescale(positions, canvas.size, size), slots[:, None])
     seen = (depth_inside(positions, *canvas.size) > 0)[..., None]
-    error = colors[0] - colors
+    error = (colors[0] - colors) / peak
     square = jnp.mean(error**2, -1, keepdims=True)
     sums = jnp.concatenate([jnp.ones_like(square), square, error], -1) * seen
     sums = sums.reshape(len(distance), *shape, -1)

@@ -23,16 +23,11 @@ def slide(items: Iterable[T], reach: int) -> Iterator[tuple[T, np.int32]]:
         return
     length = 2 * reach + 1
     blank = jax.tree.map(np.zeros_like, first)
-    ring = _empty(blank, length)
+    ring = jax.device_put(jax.tree.map(lambda leaf: np.zeros((length, *leaf.shape), leaf.dtype), blank), may_alias=False)
     for index, item in enumerate(itertools.chain([first], items, itertools.repeat(blank, reach))):
         ring = _store(ring, np.int32(index % length), item)
         if index >= reach:
             yield ring, np.int32((index - reach) % length)
-
-
-@partial(jax.jit, static_argnames="length")
-def _empty(blank: T, length: int) -> T:
-    return jax.tree.map(lambda leaf: jax.numpy.zeros((length, *leaf.shape), leaf.dtype), blank)
 
 
 @partial(jax.jit, donate_argnames="ring")
