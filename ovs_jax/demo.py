@@ -10,13 +10,13 @@ from ovs_jax.data.scenes import make_scene
 from ovs_jax.pipeline.variants import Variants
 from ovs_jax.weights.load import load_model
 
-FRAMES = 120
+SIZE, FRAMES = (360, 640), 120
 _TITLES = ("Input", "Stabilised and cropped", "Stabilised, full frame (OVS)")
 
 
 def demo_frames(progress: Callable[[float], None]) -> Iterator[np.ndarray]:
     """The three views side by side. `progress` hears of each frame's worth of work."""
-    shaky = make_scene(3, (360, 640), FRAMES, shake=0.02, pan=(1.2, 0), movers=3, rolling_shutter=0.3).frames()
+    shaky = make_scene(3, SIZE, FRAMES, shake=0.02, pan=(1.2, 0), movers=3, rolling_shutter=0.3).frames()
     progress(FRAMES / 4)
     model = load_model()
     with contextlib.closing(Variants(lambda: shaky)) as variants:

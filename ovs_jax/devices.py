@@ -1,5 +1,6 @@
 """Devices and hosts: the only code that knows `pmap` and `jax.distributed`."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -62,6 +63,19 @@ def replicate(tree: T) -> T:
 def first_copy(tree: T) -> T:
     """This host's first device's part, as NumPy arrays."""
     return jax.tree.map(lambda leaf: np.array(leaf.addressable_shards[0].data).reshape(leaf.shape[1:]), tree)
+
+
+def local_copies(tree: T) -> T:
+    """This host's devices' parts, stacked, as NumPy arrays."""
+    return jax.tree.map(np.asarray, tree)
+
+
+def gather_json(value: Any) -> list[Any]:
+    """Every host's value, for anything that JSON can hold."""
+    data = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    longest = int(np.max(gather(np.int32(len(data)))))
+    rows = gather(np.pad(data, (0, longest - len(data)), constant_values=ord(" ")))
+    return [json.loads(row.tobytes()) for row in np.reshape(rows, (-1, longest))]
 
 
 def gather(tree: Any) -> Any:

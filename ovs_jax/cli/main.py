@@ -78,6 +78,15 @@ def add_pipeline_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", type=Path, metavar="PATH", help="a training workdir, or an exported weights file")
 
 
+def add_cluster_options(parser: argparse.ArgumentParser) -> None:
+    """The options that make one job of several hosts."""
+    group = parser.add_argument_group("several hosts")
+    group.add_argument("--distributed", action="store_true", help="find the other hosts of a TPU pod or Slurm job")
+    group.add_argument("--coordinator", metavar="HOST:PORT", help="elsewhere: the address of process 0")
+    group.add_argument("--num_processes", type=positive, metavar="N")
+    group.add_argument("--process_id", type=int, metavar="I")
+
+
 def positive(text: str) -> int:
     """An argument that counts something."""
     if not text.isdecimal() or int(text) < 1:

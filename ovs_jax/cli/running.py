@@ -49,6 +49,22 @@ def cache_compiled_code() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
+def join_cluster(options: argparse.Namespace) -> None:
+    """Act on the options of `add_cluster_options`."""
+    from ovs_jax import devices
+
+    devices.join(devices.Cluster(options.distributed, options.coordinator, options.num_processes, options.process_id))
+
+
+@contextlib.contextmanager
+def needs_train_extra() -> Iterator[None]:
+    """Say how to get a missing library, instead of a traceback."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"{error.name} is not installed; in the project's folder, run: pip install '.[train]'") from error
+
+
 @contextlib.contextmanager
 def progress_bar(quiet: bool) -> Iterator[Callable[[float, int | None], None]]:
     """A callback that draws frames done and time left on stderr. Nothing is drawn before its first call."""

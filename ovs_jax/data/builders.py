@@ -1,6 +1,8 @@
 """tensorflow-datasets builders, which need no TensorFlow. An example is a short run of JPEG frames."""
 
+import contextlib
 import hashlib
+import io
 import itertools
 import logging
 from collections.abc import Iterator, Sequence
@@ -90,7 +92,9 @@ def prepare(folder: Path, config: DataConfig) -> dict[str, Sequence[Any]]:
     cache.mkdir(parents=True, exist_ok=True)
     tfds.disable_progress_bar()
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Otherwise a builder asks Google's bucket for its description.
-    with FileLock(cache / "prepare.lock"):  # Processes that share a disk prepare once.
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    # Processes that share a disk prepare once. The progress bars are on stderr; TFDS's own prints speak of downloads.
+    with FileLock(cache / "prepare.lock"), contextlib.redirect_stdout(io.StringIO()):
         builder = (DeepStab if is_deepstab else VideoFolder)(folder, config.short_side, cache)
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     return dict(builder.as_data_source())

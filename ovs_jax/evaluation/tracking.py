@@ -35,7 +35,7 @@ def fit_homography(points: np.ndarray, moved: np.ndarray) -> np.ndarray | None:
     """The RANSAC homography that takes `points` to `moved`, if enough of them agree on one."""
     if len(points) < _LEAST_MATCHES:
         return None
-    fit, inliers = cv2.findHomography(points, moved, cv2.RANSAC, 3.0)
+    fit, inliers = cv2.findHomography(points, moved, cv2.RANSAC, 2.0)
     return fit if fit is not None and inliers.sum() >= _LEAST_MATCHES else None
 
 

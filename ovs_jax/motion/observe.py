@@ -63,7 +63,7 @@ def observe(reference: Features, neighbor: Features, config: Config) -> Observat
         best = max(best, attempt(shift), key=lambda result: result[-1])
     points, targets, similarity, agreeing = best
     connected = cuts.well_tracked(agreeing, len(reference.points)) or cuts.look_alike(
-        reference.gray.image, neighbor.gray.image, similarity
+        reference.flattened, neighbor.flattened, similarity
     )
     used = len(points) if agreeing and config.coarse.kind != "none" else 0
     start, count = (similarity if used else np.eye(3)), (2 if config.coarse.kind == "mesh" else 1)

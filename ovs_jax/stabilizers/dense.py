@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import gaussian_filter1d, map_coordinates
 
 from ovs_jax.config import Config
 from ovs_jax.stabilizers.path import Correction, Motion, smooth_within
@@ -15,8 +15,11 @@ from ovs_jax.stabilizers.tracks import survey
 from ovs_jax.synthesis.window import slide
 from ovs_jax.types import Canvas, Step
 
+_LASTING = 0.2  # Seconds; the σ of "a few frames" below.
 _WOBBLE_SIGMA = 0.08  # Seconds. Slower bending is taken as parallax, and left.
-_UNSEEN = 0.003  # The share of a frame that may be left to nearest-neighbour fill before smoothing eases off.
+# The share of the picture that may be left to nearest-neighbour fill before smoothing eases off: over a few
+# frames, and in any one. A shot's first and last frames have neighbours on one side only, and need the slack.
+_UNSEEN, _UNSEEN_AT_ONCE = 0.004, 0.04
 
 
 class _Surveyed(NamedTuple):
@@ -36,7 +39,8 @@ def dense(steps: Iterable[Step], canvas: Canvas, config: Config) -> Iterator[np.
     frames = _survey_all(steps, canvas, config)
     ahead = list(itertools.islice(frames, 16))
     typical = float(np.median([frame.interval for frame in ahead[1:] if frame.interval > 0] or [1 / 30]))
-    length = smoothing / max(typical, 1e-3)
+    typical = max(typical, 1e-3)
+    length = smoothing / typical
     keep, horizon = max(math.ceil(length), 16), math.ceil(4 * length) + 16
     settled, ease = Correction(np.zeros(0, complex), np.zeros(0, complex)), np.zeros(0)
     while True:
@@ -85,7 +89,9 @@ def _plan(
         depth = map_coordinates(coverage, [frame, row, column], order=1, mode="nearest")
         outside = np.maximum(np.abs(shown.real) - canvas.width / 2, np.abs(shown.imag) - canvas.height / 2)
         missing = np.maximum(np.maximum(-depth, outside - 0.9 * canvas.pad), 0)
-        return missing.mean(1) * perimeter_per_area / _UNSEEN
+        unseen = missing.mean(1) * perimeter_per_area
+        lasting = gaussian_filter1d(unseen, _LASTING / typical, mode="constant")
+        return np.maximum(np.minimum(lasting, unseen) / _UNSEEN, unseen / _UNSEEN_AT_ONCE)
 
     return smooth_within(Motion(a, b, interval, connected), length, ease, settled, excess)
 

@@ -40,7 +40,10 @@ def add_video_stream(
     """An opened encoder for frames of `size` that are otherwise like the source's."""
     codec = _choose_codec(container, source, encoding.codec)
     options = _options(codec.name, encoding, source.first)
-    stream = container.add_stream(codec.name, rate=source.rate, options=options)
+    try:
+        stream = container.add_stream(codec.name, rate=source.rate, options=options)
+    except ValueError as error:
+        raise InputError(f"the {container.format.name} container cannot hold {codec.canonical_name} video") from error
     assert isinstance(stream, av.VideoStream)
     context, first = stream.codec_context, source.first
     context.height, context.width = size

@@ -1,0 +1,66 @@
+import pytest
+
+from ovs_jax.cli.train import parse_overrides
+from ovs_jax.config import Config
+from ovs_jax.errors import InputError
+from ovs_jax.training.config import load_train_config
+from ovs_jax.training.step import learning_rate
+from ovs_jax.weights.load import load_model
+from tests.support import ROOT
+
+SMOKE = ROOT / "configs/smoke.yaml"
+
+
+def test_the_fast_preset_is_the_default_config():
+    assert load_model().config == load_model("fast").config == Config()
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/**/*.yaml")), ids=lambda path: path.stem)
+def test_every_config_loads(path):
+    assert load_train_config(path).total_steps > 0
+
+
+def test_the_papers_recipe():
+    fine = load_train_config(ROOT / "configs/table6/edges2_mask1.5.yaml")
+    assert (fine.epochs, load_train_config(ROOT / "configs/paper_coarse.yaml").epochs) == (200, 50)
+    assert (fine.loss.edges, fine.loss.mask, fine.optimizer.betas) == (2, 1.5, (0.9, 0.99))
+    assert (fine.data.crop, fine.pipeline.canvas.pad, fine.pipeline.synthesis.rounds) == ((480, 640), 80, 10)
+    epoch = fine.epoch // fine.batch
+    assert [learning_rate(step, fine) for step in (0, 30 * epoch - 1, 30 * epoch, 60 * epoch)] == [2e-4, 2e-4, 1e-4, 5e-5]
+
+
+def test_any_value_can_be_overridden():
+    words = ["optimizer.learning_rate=2e-4", "--pipeline.fine.network.blocks", "[2]", "--remat=true", "init.weights=[a,b]"]
+    config = load_train_config(SMOKE, parse_overrides(words))
+    assert (config.optimizer.learning_rate, config.pipeline.fine.network.blocks, config.remat) == (2e-4, (2,), True)
+    assert (config.init.weights, config.pipeline.fine.network.width) == (("a", "b"), 4)
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("optimizer.lerning_rate=1", "did you mean 'optimizer.learning_rate'"),
+        ("learning_rate=1", "did you mean 'optimizer.learning_rate'"),
+        ("batch=2.5", "whole number"),
+        ("batch=0", "at least 1"),
+        ("stage=fin", "one of flow, coarse, fine"),
+        ("stage=flow", "nothing to train"),
+        ("data.crop=[64]", "list of 2"),
+        ("batch", "KEY=VALUE"),
+    ],
+)
+def test_a_wrong_setting_is_named(word, message):
+    with pytest.raises(InputError, match=message):
+        load_train_config(SMOKE, parse_overrides([word]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows_reads_the_same(tmp_path, encoding):
+    (tmp_path / "c.yaml").write_bytes(SMOKE.read_text().replace("2.0e-3", "2e-3").replace("\n", "\r\n").encode(encoding))
+    assert load_train_config(tmp_path / "c.yaml") == load_train_config(SMOKE)
+
+
+def test_a_misspelt_key_in_a_file_suggests_the_right_one(tmp_path):
+    (tmp_path / "c.yaml").write_text("data: {crp: [64, 64]}")
+    with pytest.raises(InputError, match=r"did you mean 'data\.crop'"):
+        load_train_config(tmp_path / "c.yaml")

@@ -1,0 +1,135 @@
+"""`train.py` as real processes, and what its workdir and weights are good for."""
+
+import json
+import pickle
+import shutil
+import signal
+import time
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+
+import ovs_jax
+from ovs_jax.cli.evaluate import main as evaluate
+from ovs_jax.cli.main import main as ovs_jax_command
+from ovs_jax.cli.train import main
+from ovs_jax.training import checkpoints
+from ovs_jax.training.config import load_train_config
+from ovs_jax.weights.load import load_model, read_model
+from tests.support import ROOT, finish, loopback_pair, shake
+
+SMOKE = ROOT / "configs/smoke.yaml"
+
+
+def arguments(clips, workdir, steps):
+    return ["--config", str(SMOKE), "--data_dir", str(clips), "--workdir", str(workdir), "--steps", str(steps), "validate_every=2"]
+
+
+def saved(workdir, step, item="variables"):
+    with ocp.StandardCheckpointer() as checkpointer:
+        return checkpointer.restore(workdir / "checkpoints" / str(step) / item)
+
+
+def wait_for(path, process):
+    while not path.exists():
+        assert process.poll() is None, process.communicate()[0]
+        time.sleep(0.01)
+
+
+@pytest.fixture(scope="module")
+def trained(four_clips, tmp_path_factory):
+    """An uninterrupted run on one device: its workdir at step 12, and a copy from step 2."""
+    workdir = tmp_path_factory.mktemp("runs") / "whole"
+    assert main(arguments(four_clips, workdir.with_name("short"), 2)) == 0
+    assert main(arguments(four_clips, workdir, 12)) == 0
+    return workdir
+
+
+@pytest.mark.parametrize("layout", ["eight devices", "two processes"])
+def test_the_update_does_not_depend_on_the_hardware(four_clips, trained, tmp_path, script, layout):
+    clusters, devices = ([()], 8) if layout == "eight devices" else (loopback_pair(), 2)
+    for process in [script("train.py", *arguments(four_clips, tmp_path, 2), *cluster, devices=devices) for cluster in clusters]:
+        finish(process)
+    # Adam's moments hold the gradients themselves; its steps are their signs, which rounding flips near zero.
+    for item, tolerance in (("optimizer", 1e-6), ("variables", 2e-4)):
+        one, many = (saved(workdir, 2, item) for workdir in (trained.with_name("short"), tmp_path))
+        jax.tree.map(lambda a, b, atol=tolerance: np.testing.assert_allclose(a, b, rtol=1e-3, atol=atol), one, many)
+    assert np.abs(one["fine"]["params"]["refined_flow"]["kernel"]).max() > 1e-3
+
+
+def test_a_killed_then_terminated_run_resumes_to_the_same_parameters(four_clips, trained, tmp_path, script):
+    first = script("train.py", *arguments(four_clips, tmp_path, 12))
+    wait_for(tmp_path / "checkpoints/2", first)
+    first.send_signal(signal.SIGKILL)
+    finish(first, -signal.SIGKILL)
+    second = script("train.py", *arguments(four_clips, tmp_path, 1000), "validate_every=500", "log_every=1")
+    assert any("train:" in line for line in second.stdout)
+    second.send_signal(signal.SIGTERM)
+    stopped_at = int(finish(second, 143).rpartition("saved step ")[2].split()[0])
+    assert (tmp_path / f"checkpoints/{stopped_at}").is_dir()
+    assert 2 < stopped_at < 12
+    assert main(arguments(four_clips, tmp_path, 12)) == 0
+    jax.tree.map(np.testing.assert_array_equal, saved(tmp_path, 12), saved(trained, 12))
+
+
+def test_resuming_refuses_another_experiment(four_clips, trained, capsys):
+    assert main([*arguments(four_clips, trained, 20), "seed=1"]) == 1
+    assert "seed=0, not 1" in capsys.readouterr().err
+
+
+def test_tensorboard_gets_scalars_and_pictures(trained):
+    events = b"".join(path.read_bytes() for path in (trained / "tensorboard").iterdir())
+    assert all(tag in events for tag in (b"train/loss", b"train/data_wait", b"validation/psnr", b"validation/ssim", b"PNG"))
+
+
+def test_the_best_checkpoint_is_kept_and_is_the_one_that_loads(tmp_path):
+    with checkpoints.open_checkpoints(tmp_path) as manager:
+        for step, psnr in enumerate((20, 30, 25, None, 24, 23), 1):
+            tree = {"step": np.array(step)}
+            checkpoints.save(manager, step, tree, tree, load_train_config(SMOKE), psnr and {"psnr": psnr})
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["2", "5", "6"]
+    assert checkpoints.read_best(tmp_path).variables["step"] == 2
+
+
+def test_a_workdir_and_its_export_stabilise_and_evaluate(trained, shaky, video, tmp_path):
+    weights = tmp_path / "weights.npz"
+    assert ovs_jax_command(["export", str(trained), "-o", str(weights)]) == 0
+    assert load_model(weights=weights).config == load_train_config(SMOKE).pipeline
+    output = ovs_jax.stabilize(shaky[:12], weights=trained)
+    np.testing.assert_array_equal(ovs_jax.stabilize(shaky[:12], weights=weights), output)
+    assert shake(output) < 0.1 * shake(shaky[:12])
+    # Other weights under the same name are evaluated anew.
+    options = ["--nus_dir", str(video), "--out_dir", str(tmp_path), "--max_frames", "3", "--checkpoints", str(weights)]
+    assert evaluate(options) == 0
+    assert ovs_jax_command(["export", str(trained / "checkpoints/10"), "-o", str(weights), "--overwrite"]) == 0
+    assert ovs_jax_command(["export", str(trained / "checkpoints/12"), "-o", str(tmp_path / "other.npz")]) == 0
+    assert evaluate(options) == 0
+    shutil.copy(tmp_path / "other.npz", weights)
+    assert evaluate(options) == 0
+    assert len(list((tmp_path / "cache").iterdir())) >= 4 + 2
+
+
+def test_a_weights_file_never_runs_code_and_a_bad_one_is_named(trained, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    assert ovs_jax_command(["export", str(trained), "-o", str(tmp_path / "good.npz")]) == 0
+    with np.load(tmp_path / "good.npz") as file:
+        good = dict(file)
+    newer = json.dumps({**json.loads(str(good["header.json"])), "version": 2})
+    np.savez(tmp_path / "object.npz", **good, trap=np.array(Trap()))
+    np.savez(tmp_path / "newer.npz", **{**good, "header.json": newer})
+    np.savez(tmp_path / "partial.npz", **{key: value for key, value in good.items() if "affinity" not in key})
+    (tmp_path / "pickle.npz").write_bytes(pickle.dumps(Trap()))
+    for name, cause in (("object", "damaged"), ("pickle", "damaged"), ("newer", "upgrade"), ("partial", "does not fit")):
+        with pytest.raises(ovs_jax.InputError, match=cause):
+            read_model(tmp_path / f"{name}.npz")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_weights_of_format_version_1_open():
+    model = read_model(ROOT / "tests/data/weights_v1.npz")
+    assert (model.config.fine.network.width, list(model.variables)) == (4, ["fine"])

@@ -1,0 +1,74 @@
+"""The losses, and one update."""
+
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+import ovs_jax
+from ovs_jax import devices
+from ovs_jax.training.batches import batches
+from ovs_jax.training.config import LossConfig, load_train_config
+from ovs_jax.training.losses import fine_loss
+from ovs_jax.training.step import new_state, starting_variables, state_shapes, train_step
+from ovs_jax.types import Model, View
+from ovs_jax.weights.load import load_model
+from ovs_jax.weights.networks import initialize
+from tests.support import ROOT
+
+TINY_PWC = {"pyramid": [4, 8, 8, 8, 8, 8], "decoder": [16], "context": [4] * 6, "search": 1}
+STAGES = {
+    "fine": {"pipeline.fine.network.base": "plain", "remat": True},
+    "coarse": {"pipeline.coarse.network": {"width": 16}, "pipeline.fine.enabled": False, "pipeline.coarse.cell": 32},
+    "flow": {"pipeline.fine.flow_network": TINY_PWC, "pipeline.fine.network": None},
+}
+RUNNING = np.zeros(1, np.int32)
+
+
+def smoke(**overrides):
+    return load_train_config(ROOT / "configs/smoke.yaml", {"batch": 2, **overrides})
+
+
+def test_the_fine_loss_is_the_papers():
+    image, mask = np.full((1, 4, 10, 3), 0.5, np.float32), np.ones((1, 4, 10, 1), np.float32)
+    flow = np.zeros((1, 4, 10, 2), np.float32) + np.float32([2, 0])  # Leaves the two left columns empty.
+    terms = jax.jit(partial(fine_loss, config=LossConfig()))(View(image, mask), flow, image + 0.25)
+    assert [terms[name] for name in ("image", "edges", "mask", "loss")] == pytest.approx([0.2, 0, 0.2, 0.6], abs=1e-5)
+
+
+@pytest.mark.parametrize(("stage", "term", "share"), [("fine", "loss", 0.7), ("coarse", "landing", 0.8), ("flow", "loss", 0.3)])
+def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, term, share):
+    config = smoke(stage=stage, **STAGES[stage], **{"optimizer.learning_rate": 5e-3, "data.gap": 3})
+    batch, update = next(batches((), config, [0])), devices.on_all_devices(partial(train_step, config=config))
+    state, losses = devices.replicate(new_state(starting_variables(config), config)), []
+    for _ in range(100):
+        state, report = update(state, batch, RUNNING)
+        losses.append(float(report[term][0]))
+    assert min(losses[-10:]) < share * losses[0], losses[::10]
+    poisoned = jax.tree.map(lambda leaf: leaf * np.float32(np.nan) if leaf.dtype == np.float32 else leaf, batch)
+    after, report = update(state, poisoned, RUNNING)
+    assert report["skipped"][0]
+    jax.tree.map(np.testing.assert_array_equal, after, state)
+
+
+@pytest.mark.parametrize("platform", ["tpu", "cuda"])
+def test_the_full_size_step_lowers_for_accelerators(platform):
+    config = load_train_config(ROOT / "configs/paper_fine.yaml", {"batch": 1})
+    step = jax.pmap(partial(train_step, config=config), devices.AXIS)
+    state = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype), state_shapes(config))
+    exported = jax.export.export(jax.jit(step), platforms=[platform])(state, next(batches((), config, [0])), RUNNING)
+    assert exported.platforms == (platform,)
+    assert all(text in exported.mlir_module() for text in ("640x800x81xbf16", "all_reduce"))
+
+
+def test_the_papers_pipeline_runs_with_all_three_networks(shaky):
+    tiny = {"width": 4, "blocks": [1], "decoder": [4]}
+    settings = {"pipeline.fine.flow_network": TINY_PWC, "pipeline.fine.network": tiny, "pipeline.coarse.network.width": 8}
+    config = load_train_config(ROOT / "configs/paper_fine.yaml", {**settings, "pipeline.fine.steps": 1, "pipeline.canvas.pad": 16}).pipeline
+    shapes = {name: jax.eval_shape(partial(initialize, name, sizes), jax.random.key(0)) for name, sizes in config.networks().items()}
+    silent = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)  # Zero networks leave the planes' result.
+    frames = np.ascontiguousarray(shaky[:3, 60:156, :128])
+    canvas, mask = ovs_jax.expand(frames, pad=16, preset=load_model(Model(config, silent), settings={"synthesis.rounds": 2}))
+    np.testing.assert_array_equal(canvas[:, 16:-16, 16:-16], frames)
+    assert mask.sum() > 1.02 * frames[..., 0].size
