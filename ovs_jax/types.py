@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from ovs_jax.config import CanvasConfig, Config
 from ovs_jax.ops.sample import bilinear, pixel_grid
@@ -97,7 +98,7 @@ class Canvas:
         """A field on the grid, sampled at points in the picture's pixels."""
         return bilinear(field, (points + self.pad + 0.5) / self.stride - 0.5, layer)
 
-    def on_grid(self, image: Array) -> Array:
+    def on_grid(self, image: ArrayLike) -> Array:
         """An image at the grid's resolution that covers the picture, extended with zeros to the whole grid."""
         return jnp.pad(image, [(self.pad // self.stride,) * 2] * 2 + [(0, 0)])
 

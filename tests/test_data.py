@@ -43,7 +43,9 @@ def test_a_folder_skips_an_unreadable_clip_scales_small_ones_up_and_notices_chan
 
 def test_each_host_reads_only_its_share(monkeypatch):
     config, read = load_train_config(ROOT / "configs/smoke.yaml", {"accumulate": 2}), []
-    monkeypatch.setattr(batches, "draw_pair", lambda runs, number, *rest: read.append(number) or draw_pair(runs, number, *rest))
+    monkeypatch.setattr(
+        batches, "draw_pair", lambda runs, number, *rest: read.append(number) or draw_pair(runs, number, *rest)
+    )
     monkeypatch.setattr("jax.process_count", lambda: 2)
     monkeypatch.setattr("jax.process_index", lambda: 1)
     (batch,) = batches.batches((), config, [3])

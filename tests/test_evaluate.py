@@ -36,7 +36,13 @@ def nus(tmp_path, video):
 
 def test_nus_is_found_as_people_unpack_it(tmp_path):
     touch(tmp_path, "Regular/Regular/10.avi", "Regular/Regular/2.avi", "Regular/Regular/2stb.avi", "Regular/notes.txt")
-    touch(tmp_path, "Regular/__MACOSX/Regular/2.avi", "Regular/Regular/._2.avi", "x/QUICK_ROTATION/0.AVI", "x/QUICK_ROTATION/0STB.AVI")
+    touch(
+        tmp_path,
+        "Regular/__MACOSX/Regular/2.avi",
+        "Regular/Regular/._2.avi",
+        "x/QUICK_ROTATION/0.AVI",
+        "x/QUICK_ROTATION/0STB.AVI",
+    )
     touch(tmp_path, "mine/a.mp4", "mine/a.mov", "Crowd/3stb.avi")
     found = {(clip.category, clip.name): list(clip.peers) for clip in find_clips(tmp_path)}
     assert found == {
@@ -49,8 +55,23 @@ def test_nus_is_found_as_people_unpack_it(tmp_path):
 
 
 def test_peers_results_are_matched_by_name(tmp_path):
-    touch(tmp_path, "nus/Regular/1.avi", "nus/Regular/10.avi", "nus/Crowd/1.avi", "nus/mine/dog.mp4", "nus/mine/dog_park.mp4")
-    touch(tmp_path, "a/regular/1.mp4", "a/dog_park.mp4", "a/mine/dog.mp4", "b/Regular_10_meshflow.m4v", "b/Crowd_1_difrint.mp4", "b/1.mp4")
+    touch(
+        tmp_path,
+        "nus/Regular/1.avi",
+        "nus/Regular/10.avi",
+        "nus/Crowd/1.avi",
+        "nus/mine/dog.mp4",
+        "nus/mine/dog_park.mp4",
+    )
+    touch(
+        tmp_path,
+        "a/regular/1.mp4",
+        "a/dog_park.mp4",
+        "a/mine/dog.mp4",
+        "b/Regular_10_meshflow.m4v",
+        "b/Crowd_1_difrint.mp4",
+        "b/1.mp4",
+    )
     clips = find_clips(tmp_path / "nus")
     attach_peers(clips, [f"Theirs={tmp_path / 'a'}", str(tmp_path / "b")])
     assert {(clip.category, clip.name): list(clip.peers) for clip in clips} == {
@@ -63,8 +84,19 @@ def test_peers_results_are_matched_by_name(tmp_path):
 
 
 def test_the_five_category_mean_weighs_categories_alike_and_leaves_out_zooming():
-    values = [("Regular", 1), ("Regular", 0), ("QuickRotation", 1), ("Parallax", 1), ("Crowd", 1), ("Running", 1), ("Zooming", 0)]
-    records = [{"category": name, "clip": str(k), "table": "main", "method": "m", "cropping": value} for k, (name, value) in enumerate(values)]
+    values = [
+        ("Regular", 1),
+        ("Regular", 0),
+        ("QuickRotation", 1),
+        ("Parallax", 1),
+        ("Crowd", 1),
+        ("Running", 1),
+        ("Zooming", 0),
+    ]
+    records = [
+        {"category": name, "clip": str(k), "table": "main", "method": "m", "cropping": value}
+        for k, (name, value) in enumerate(values)
+    ]
     means = {row["over"]: row["cropping"] for row in summary.means(records)}
     assert (means[summary.FIVE], means[summary.ALL]) == pytest.approx((0.9, 5 / 7))
     assert summary.FIVE not in {row["over"] for row in summary.means(records[:3])}
@@ -117,11 +149,24 @@ def test_a_run_resumes_but_never_reuses_what_was_made_differently(nus, shaky, tm
 
 
 def test_the_ablations(nus, four_clips, tmp_path):
-    options = ("--ablations", "alignment", "iterations", "--deepstab_dir", four_clips, "--validation_pairs", 2, "--max_frames", 4)
+    options = (
+        "--ablations",
+        "alignment",
+        "iterations",
+        "--deepstab_dir",
+        four_clips,
+        "--validation_pairs",
+        2,
+        "--max_frames",
+        4,
+    )
     results = evaluated(nus, tmp_path / "out", *options)
     cropping = {row["method"]: row["cropping"] for row in results["clips"]}
     assert cropping["0 iterations"] == pytest.approx(cropping["dense"], abs=0.005)
-    assert min(cropping[name] for name in ("5 iterations", "15 iterations", "coarse only", "one homography")) > cropping["dense"]
+    assert (
+        min(cropping[name] for name in ("5 iterations", "15 iterations", "coarse only", "one homography"))
+        > cropping["dense"]
+    )
     crops = results["validation_crops"]
     assert list(crops) == ["one homography", "coarse only", "fine only", "coarse and fine"]
     assert crops["coarse and fine"]["psnr"] > crops["fine only"]["psnr"]
@@ -129,11 +174,17 @@ def test_the_ablations(nus, four_clips, tmp_path):
 
 def test_two_hosts_with_two_devices_share_the_clips(four_clips, tmp_path, script):
     options = ("--nus_dir", four_clips, "--max_frames", 3)
-    hosts = [script("evaluate.py", *options, "--out_dir", tmp_path / f"host{k}", *cluster, devices=2) for k, cluster in enumerate(loopback_pair())]
+    hosts = [
+        script("evaluate.py", *options, "--out_dir", tmp_path / f"host{k}", *cluster, devices=2)
+        for k, cluster in enumerate(loopback_pair())
+    ]
     for host in hosts:
         finish(host)
     assert [len(list((tmp_path / f"host{k}/cache").iterdir())) for k in (0, 1)] == [8, 8]
-    assert json.loads((tmp_path / "host0/results.json").read_text())["clips"] == evaluated(four_clips, tmp_path / "one", "--max_frames", 3)["clips"]
+    assert (
+        json.loads((tmp_path / "host0/results.json").read_text())["clips"]
+        == evaluated(four_clips, tmp_path / "one", "--max_frames", 3)["clips"]
+    )
 
 
 def test_the_benchmark_runs_beside_vidstab(nus, capsys):

@@ -37,7 +37,11 @@ def test_a_zoom_scores_its_cropping_at_any_saved_size(frames, zoom, saved_size):
 
 @pytest.mark.parametrize(
     ("linear", "expected"),
-    [([[1.1, 0], [0, 1]], 1 / 1.1), ([[1, 0.1], [0, 1]], (np.hypot(1, 0.05) - 0.05) ** 2), ([[0.8, -0.6], [0.6, 0.8]], 1)],
+    [
+        ([[1.1, 0], [0, 1]], 1 / 1.1),
+        ([[1, 0.1], [0, 1]], (np.hypot(1, 0.05) - 0.05) ** 2),
+        ([[0.8, -0.6], [0.6, 0.8]], 1),
+    ],
     ids=["stretch", "shear", "rotation"],
 )
 def test_distortion_is_the_worst_frames_ratio_of_singular_values(frames, linear, expected):
@@ -66,13 +70,22 @@ def test_frames_that_do_not_match_or_pair_are_counted(frames):
     scores = score(frames, [frames[0], noise, frames[2]])
     assert (scores["frames"], scores["unpaired"], scores["unmatched"]) == (3, 1, pytest.approx(1 / 3))
     blank = np.full_like(frames, 80)
-    assert [score(blank, blank)[name] for name in ("cropping", "jitter", "stability", "unmatched")] == [None, None, None, 1]
+    assert [score(blank, blank)[name] for name in ("cropping", "jitter", "stability", "unmatched")] == [
+        None,
+        None,
+        None,
+        1,
+    ]
 
 
 def test_border_scores_of_a_known_error(frames):
     truths, masks = list(frames // 2), [np.arange(640) * np.ones((360, 1)) < 30] * 4
-    scores = true_border.border_scores([truth + error for truth, error in zip(truths, (5, 0, 5, 0), strict=True)], truths, masks)
-    assert (scores["psnr"], scores["flicker"], scores["border_sharpness"]) == pytest.approx((psnr(12.5), 5, 1), abs=0.01)
+    scores = true_border.border_scores(
+        [truth + error for truth, error in zip(truths, (5, 0, 5, 0), strict=True)], truths, masks
+    )
+    assert (scores["psnr"], scores["flicker"], scores["border_sharpness"]) == pytest.approx(
+        (psnr(12.5), 5, 1), abs=0.01
+    )
 
 
 def test_ssim_of_flat_pictures_is_its_luminance_term():

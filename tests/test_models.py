@@ -60,11 +60,22 @@ def test_the_official_pwc_layout_imports_whole():
 
 def test_timms_resnet_layout_imports_and_the_wider_stem_sees_the_same():
     rng, state = np.random.default_rng(0), {"fc.weight": np.zeros((5, 32))}
-    convs = {"conv1": (4, 3, 7), "layer1.0.conv1": (4, 4, 1), "layer1.0.conv2": (4, 4, 3), "layer1.0.conv3": (16, 4, 1), "layer1.0.downsample.0": (16, 4, 1)}
+    convs = {
+        "conv1": (4, 3, 7),
+        "layer1.0.conv1": (4, 4, 1),
+        "layer1.0.conv2": (4, 4, 3),
+        "layer1.0.conv3": (16, 4, 1),
+        "layer1.0.downsample.0": (16, 4, 1),
+    }
     for name, (outputs, inputs, side) in convs.items():
         norm = name.replace("conv", "bn").replace("sample.0", "sample.1")
-        state[f"{name}.weight"], state[f"{norm}.num_batches_tracked"] = rng.normal(size=(outputs, inputs, side, side)), np.array(3)
-        state.update({f"{norm}.{kind}": rng.random(outputs) + 0.1 for kind in ("weight", "bias", "running_mean", "running_var")})
+        state[f"{name}.weight"], state[f"{norm}.num_batches_tracked"] = (
+            rng.normal(size=(outputs, inputs, side, side)),
+            np.array(3),
+        )
+        state.update(
+            {f"{norm}.{kind}": rng.random(outputs) + 0.1 for kind in ("weight", "bias", "running_mean", "running_var")}
+        )
     variables, image, apply = convert_resnet(state), rng.random((1, 16, 16, 3)), jax.jit(ResNet(4, (1,)).apply)
     wide = np.concatenate([image, image, rng.random((1, 16, 16, 9))], -1)
     np.testing.assert_allclose(apply(widen_stem(variables), wide)[0], apply(variables, image)[0], rtol=1e-3, atol=1e-3)
@@ -72,5 +83,10 @@ def test_timms_resnet_layout_imports_and_the_wider_stem_sees_the_same():
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_the_unet_takes_any_size_and_answers_in_float32(dtype):
-    outputs = jax.eval_shape(AffinityUNet(UNetConfig(), dtype).apply, shapes("fine", UNetConfig()), np.zeros((2, 69, 103, 15), np.float32))
-    assert [(each.shape, each.dtype) for each in outputs] == [((2, 69, 103, 81), np.float32), ((2, 69, 103, 2), np.float32)]
+    outputs = jax.eval_shape(
+        AffinityUNet(UNetConfig(), dtype).apply, shapes("fine", UNetConfig()), np.zeros((2, 69, 103, 15), np.float32)
+    )
+    assert [(each.shape, each.dtype) for each in outputs] == [
+        ((2, 69, 103, 81), np.float32),
+        ((2, 69, 103, 2), np.float32),
+    ]

@@ -43,7 +43,9 @@ def test_two_planes_get_a_homography_each():
     np.testing.assert_allclose(moved, [(2, 1), (9, 1)], atol=0.1)
 
 
-@pytest.mark.parametrize("change", [lambda frame: frame, lambda frame: cv2.add(frame, (80,) * 3), lambda frame: frame // 3])
+@pytest.mark.parametrize(
+    "change", [lambda frame: frame, lambda frame: cv2.add(frame, (80,) * 3), lambda frame: frame // 3]
+)
 def test_a_whip_is_followed_through_a_flash_or_a_fade(change):
     first, second = make_scene(1, SIZE, 2, shake=0, pan=(70, 0), parallax=0, movers=0).frames()
     seen = observed(first, change(second))

@@ -60,7 +60,9 @@ def test_bicubic_has_opencvs_kernel_and_pixel_centres():
 
 def test_each_point_reads_its_own_layer():
     stack = np.arange(3, dtype=np.uint8)[:, None, None, None] * np.ones((3, 4, 4, 1), np.uint8)
-    np.testing.assert_allclose(sample.bilinear(stack, random(3, 2) * 9, np.array([2, 0, 1]))[:, 0], [2, 0, 1], atol=1e-6)
+    np.testing.assert_allclose(
+        sample.bilinear(stack, random(3, 2) * 9, np.array([2, 0, 1]))[:, 0], [2, 0, 1], atol=1e-6
+    )
 
 
 def test_splat_matches_a_loop_and_drops_what_leaves():
@@ -85,7 +87,10 @@ def test_reversing_a_shift_marks_the_shared_view():
 
 def test_sobel_matches_opencv():
     image = random(8, 9, 3)
-    dx, dy = (cv2.Sobel(image.mean(-1), -1, *order, scale=1 / 8, borderType=cv2.BORDER_REPLICATE) for order in ((1, 0), (0, 1)))
+    dx, dy = (
+        cv2.Sobel(image.mean(-1), -1, *order, scale=1 / 8, borderType=cv2.BORDER_REPLICATE)
+        for order in ((1, 0), (0, 1))
+    )
     np.testing.assert_allclose(filters.sobel(image.mean(-1)), [dx, dy], atol=1e-6)
     np.testing.assert_allclose(filters.edges(image[None])[0, ..., 0], np.hypot(dx, dy), atol=1e-5)
 
@@ -95,7 +100,9 @@ def test_blur_median_and_pool_match_scipy_and_opencv():
     blurred, cover = (ndimage.gaussian_filter(each, (1.5, 1.5, 0), mode="constant") for each in (image, image * 0 + 1))
     np.testing.assert_allclose(filters.blur(image, 1.5), blurred / cover, atol=1e-5)
     np.testing.assert_allclose(filters.median(image, 2), ndimage.median_filter(image, (5, 5, 1), mode="nearest"))
-    np.testing.assert_allclose(filters.pool(image, 4), cv2.resize(image, (4, 3), interpolation=cv2.INTER_AREA), atol=1e-6)
+    np.testing.assert_allclose(
+        filters.pool(image, 4), cv2.resize(image, (4, 3), interpolation=cv2.INTER_AREA), atol=1e-6
+    )
 
 
 def test_spread_carries_weighted_values_and_ignores_the_rest():

@@ -26,11 +26,22 @@ def test_the_papers_recipe():
     assert (fine.loss.edges, fine.loss.mask, fine.optimizer.betas) == (2, 1.5, (0.9, 0.99))
     assert (fine.data.crop, fine.pipeline.canvas.pad, fine.pipeline.synthesis.rounds) == ((480, 640), 80, 10)
     epoch = fine.epoch // fine.batch
-    assert [learning_rate(step, fine) for step in (0, 30 * epoch - 1, 30 * epoch, 60 * epoch)] == [2e-4, 2e-4, 1e-4, 5e-5]
+    assert [learning_rate(step, fine) for step in (0, 30 * epoch - 1, 30 * epoch, 60 * epoch)] == [
+        2e-4,
+        2e-4,
+        1e-4,
+        5e-5,
+    ]
 
 
 def test_any_value_can_be_overridden():
-    words = ["optimizer.learning_rate=2e-4", "--pipeline.fine.network.blocks", "[2]", "--remat=true", "init.weights=[a,b]"]
+    words = [
+        "optimizer.learning_rate=2e-4",
+        "--pipeline.fine.network.blocks",
+        "[2]",
+        "--remat=true",
+        "init.weights=[a,b]",
+    ]
     config = load_train_config(SMOKE, parse_overrides(words))
     assert (config.optimizer.learning_rate, config.pipeline.fine.network.blocks, config.remat) == (2e-4, (2,), True)
     assert (config.init.weights, config.pipeline.fine.network.width) == (("a", "b"), 4)
@@ -56,7 +67,9 @@ def test_a_wrong_setting_is_named(word, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_saved_on_windows_reads_the_same(tmp_path, encoding):
-    (tmp_path / "c.yaml").write_bytes(SMOKE.read_text().replace("2.0e-3", "2e-3").replace("\n", "\r\n").encode(encoding))
+    (tmp_path / "c.yaml").write_bytes(
+        SMOKE.read_text().replace("2.0e-3", "2e-3").replace("\n", "\r\n").encode(encoding)
+    )
     assert load_train_config(tmp_path / "c.yaml") == load_train_config(SMOKE)
 
 

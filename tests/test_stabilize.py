@@ -22,7 +22,9 @@ def filmed(xs, seed=0):
     """A flat world through a window that follows `xs`, with whole pixels of shake."""
     world = make_scene(1, (260, 1400), 1, shake=0, movers=0).frame(0)
     jolts = np.random.default_rng(seed).integers(-5, 6, (len(xs), 2))
-    return np.stack([world[40 + dy :, 40 + int(x) + dx :][: SIZE[0], : SIZE[1]] for x, (dx, dy) in zip(xs, jolts, strict=True)])
+    return np.stack(
+        [world[40 + dy :, 40 + int(x) + dx :][: SIZE[0], : SIZE[1]] for x, (dx, dy) in zip(xs, jolts, strict=True)]
+    )
 
 
 def test_known_shake_is_removed_at_full_frame(shaky, steady):
@@ -103,12 +105,23 @@ def test_nothing_crosses_a_cut(shaky):
 def test_rolling_shutter_wobble_is_removed():
     frames = make_scene(1, SIZE, 24, shake=0.02, parallax=0, movers=0, rolling_shutter=0.8).frames()
     output = ovs_jax.stabilize(frames)
-    assert shake(output[:, :60] [:, :, 40:-40]) < 0.1 * shake(frames[:, :60])
+    assert shake(output[:, :60][:, :, 40:-40]) < 0.1 * shake(frames[:, :60])
+
+
+def test_the_background_stands_still_behind_a_large_subject():
+    frames = filmed(np.zeros(24))
+    subject = cv2.resize(np.random.default_rng(0).integers(0, 256, (34, 44, 3), np.uint8), (176, 136))
+    for t, frame in enumerate(frames):
+        frame[8:144, 10 + 5 * t :][:, :176] = subject
+    assert np.abs(shifts(ovs_jax.stabilize(frames)[:, 156:])).max() < 0.5
 
 
 def test_smoothing_is_set_in_seconds():
     frames = filmed(60 + 12 * np.sin(np.arange(40) / 5))
-    travel = [np.ptp(np.cumsum(shifts(ovs_jax.stabilize(frames, **options))[:, 0])) for options in ({"fps": 60}, {"fps": 30, "smoothing": 1.5}, {"fps": 3})]
+    travel = [
+        np.ptp(np.cumsum(shifts(ovs_jax.stabilize(frames, **options))[:, 0]))
+        for options in ({"fps": 60}, {"fps": 30, "smoothing": 1.5}, {"fps": 3})
+    ]
     assert travel[0] == pytest.approx(travel[1], abs=0.5)
     assert travel[2] > travel[0] + 10
 

@@ -24,7 +24,17 @@ SMOKE = ROOT / "configs/smoke.yaml"
 
 
 def arguments(clips, workdir, steps):
-    return ["--config", str(SMOKE), "--data_dir", str(clips), "--workdir", str(workdir), "--steps", str(steps), "validate_every=2"]
+    return [
+        "--config",
+        str(SMOKE),
+        "--data_dir",
+        str(clips),
+        "--workdir",
+        str(workdir),
+        "--steps",
+        str(steps),
+        "validate_every=2",
+    ]
 
 
 def saved(workdir, step, item="variables"):
@@ -50,7 +60,9 @@ def trained(four_clips, tmp_path_factory):
 @pytest.mark.parametrize("layout", ["eight devices", "two processes"])
 def test_the_update_does_not_depend_on_the_hardware(four_clips, trained, tmp_path, script, layout):
     clusters, devices = ([()], 8) if layout == "eight devices" else (loopback_pair(), 2)
-    for process in [script("train.py", *arguments(four_clips, tmp_path, 2), *cluster, devices=devices) for cluster in clusters]:
+    for process in [
+        script("train.py", *arguments(four_clips, tmp_path, 2), *cluster, devices=devices) for cluster in clusters
+    ]:
         finish(process)
     # Adam's moments hold the gradients themselves; its steps are their signs, which rounding flips near zero.
     for item, tolerance in (("optimizer", 1e-6), ("variables", 2e-4)):
@@ -81,7 +93,9 @@ def test_resuming_refuses_another_experiment(four_clips, trained, capsys):
 
 def test_tensorboard_gets_scalars_and_pictures(trained):
     events = b"".join(path.read_bytes() for path in (trained / "tensorboard").iterdir())
-    assert all(tag in events for tag in (b"train/loss", b"train/data_wait", b"validation/psnr", b"validation/ssim", b"PNG"))
+    assert all(
+        tag in events for tag in (b"train/loss", b"train/data_wait", b"validation/psnr", b"validation/ssim", b"PNG")
+    )
 
 
 def test_the_best_checkpoint_is_kept_and_is_the_one_that_loads(tmp_path):
@@ -124,7 +138,12 @@ def test_a_weights_file_never_runs_code_and_a_bad_one_is_named(trained, tmp_path
     np.savez(tmp_path / "newer.npz", **{**good, "header.json": newer})
     np.savez(tmp_path / "partial.npz", **{key: value for key, value in good.items() if "affinity" not in key})
     (tmp_path / "pickle.npz").write_bytes(pickle.dumps(Trap()))
-    for name, cause in (("object", "damaged"), ("pickle", "damaged"), ("newer", "upgrade"), ("partial", "does not fit")):
+    for name, cause in (
+        ("object", "damaged"),
+        ("pickle", "damaged"),
+        ("newer", "upgrade"),
+        ("partial", "does not fit"),
+    ):
         with pytest.raises(ovs_jax.InputError, match=cause):
             read_model(tmp_path / f"{name}.npz")
     assert not (tmp_path / "ran").exists()

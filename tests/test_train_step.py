@@ -37,7 +37,9 @@ def test_the_fine_loss_is_the_papers():
     assert [terms[name] for name in ("image", "edges", "mask", "loss")] == pytest.approx([0.2, 0, 0.2, 0.6], abs=1e-5)
 
 
-@pytest.mark.parametrize(("stage", "term", "share"), [("fine", "loss", 0.7), ("coarse", "landing", 0.8), ("flow", "loss", 0.3)])
+@pytest.mark.parametrize(
+    ("stage", "term", "share"), [("fine", "loss", 0.7), ("coarse", "landing", 0.8), ("flow", "loss", 0.3)]
+)
 def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, term, share):
     config = smoke(stage=stage, **STAGES[stage], **{"optimizer.learning_rate": 5e-3, "data.gap": 3})
     batch, update = next(batches((), config, [0])), devices.on_all_devices(partial(train_step, config=config))
@@ -64,11 +66,24 @@ def test_the_full_size_step_lowers_for_accelerators(platform):
 
 def test_the_papers_pipeline_runs_with_all_three_networks(shaky):
     tiny = {"width": 4, "blocks": [1], "decoder": [4]}
-    settings = {"pipeline.fine.flow_network": TINY_PWC, "pipeline.fine.network": tiny, "pipeline.coarse.network.width": 8}
-    config = load_train_config(ROOT / "configs/paper_fine.yaml", {**settings, "pipeline.fine.steps": 1, "pipeline.canvas.pad": 16}).pipeline
-    shapes = {name: jax.eval_shape(partial(initialize, name, sizes), jax.random.key(0)) for name, sizes in config.networks().items()}
-    silent = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)  # Zero networks leave the planes' result.
+    settings = {
+        "pipeline.fine.flow_network": TINY_PWC,
+        "pipeline.fine.network": tiny,
+        "pipeline.coarse.network.width": 8,
+    }
+    config = load_train_config(
+        ROOT / "configs/paper_fine.yaml", {**settings, "pipeline.fine.steps": 1, "pipeline.canvas.pad": 16}
+    ).pipeline
+    shapes = {
+        name: jax.eval_shape(partial(initialize, name, sizes), jax.random.key(0))
+        for name, sizes in config.networks().items()
+    }
+    silent = jax.tree.map(
+        lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes
+    )  # Zero networks leave the planes' result.
     frames = np.ascontiguousarray(shaky[:3, 60:156, :128])
-    canvas, mask = ovs_jax.expand(frames, pad=16, preset=load_model(Model(config, silent), settings={"synthesis.rounds": 2}))
+    canvas, mask = ovs_jax.expand(
+        frames, pad=16, preset=load_model(Model(config, silent), settings={"synthesis.rounds": 2})
+    )
     np.testing.assert_array_equal(canvas[:, 16:-16, 16:-16], frames)
     assert mask.sum() > 1.02 * frames[..., 0].size

@@ -142,7 +142,9 @@ def test_the_demo_writes_three_views_and_replaces_nothing(tmp_path, monkeypatch)
     assert (tmp_path / "ovs-demo.mp4").read_text() == "mine"
 
 
-@pytest.mark.parametrize(("content", "cause"), [(None, "no such file"), (b"", "empty"), (b"not a video", "not a video")])
+@pytest.mark.parametrize(
+    ("content", "cause"), [(None, "no such file"), (b"", "empty"), (b"not a video", "not a video")]
+)
 def test_an_unreadable_input_gets_one_line(tmp_path, capsys, content, cause):
     if content is not None:
         (tmp_path / "in.mp4").write_bytes(content)
@@ -223,7 +225,9 @@ def test_progress_adds_up_and_frames_are_read_only_a_little_ahead(shaky, tmp_pat
     render, work, lead = clips.render_stream, [], []
     monkeypatch.setattr(clips, "render_stream", watched)
     write_rgb(np.concatenate([shaky, shaky[::-1]] * 2), tmp_path / "in.mp4")
-    ovs_jax.stabilize_video(tmp_path / "in.mp4", tmp_path / "out.mp4", smoothing=0.1, progress=lambda done, _: work.append(done))
+    ovs_jax.stabilize_video(
+        tmp_path / "in.mp4", tmp_path / "out.mp4", smoothing=0.1, progress=lambda done, _: work.append(done)
+    )
     assert sum(work) == 192
     assert max(lead) < 90
 

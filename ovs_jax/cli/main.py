@@ -74,7 +74,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def add_pipeline_options(parser: argparse.ArgumentParser) -> None:
     """The options that choose a pipeline."""
-    parser.add_argument("--preset", choices=preset_names(), help=f"default: {DEFAULT_PRESET}, or the one that --weights carries")
+    parser.add_argument(
+        "--preset", choices=preset_names(), help=f"default: {DEFAULT_PRESET}, or the one that --weights carries"
+    )
     parser.add_argument("--weights", type=Path, metavar="PATH", help="a training workdir, or an exported weights file")
 
 
@@ -96,7 +98,9 @@ def positive(text: str) -> int:
 
 def _add_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="IN", help="a video, or a folder of images")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="its ending picks the container")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="OUT", help="its ending picks the container"
+    )
     add_pipeline_options(parser)
     parser.add_argument("--codec", help="h264, hevc, vp9, av1, prores, ffv1 or an FFmpeg encoder (default: to suit)")
     parser.add_argument("--crf", type=float, metavar="N", help="lower is better and larger (default: 17 for H.264)")

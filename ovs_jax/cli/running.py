@@ -44,7 +44,7 @@ def cache_compiled_code() -> None:
     import jax
     import platformdirs
 
-    folder = jax.config.jax_compilation_cache_dir or str(platformdirs.user_cache_path("ovs-jax") / "xla")
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or str(platformdirs.user_cache_path("ovs-jax") / "xla")
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
@@ -62,7 +62,9 @@ def needs_train_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(f"{error.name} is not installed; in the project's folder, run: pip install '.[train]'") from error
+        raise InputError(
+            f"{error.name} is not installed; in the project's folder, run: pip install '.[train]'"
+        ) from error
 
 
 @contextlib.contextmanager
@@ -79,7 +81,17 @@ def progress_bar(quiet: bool) -> Iterator[Callable[[float, int | None], None]]:
             if not bars:
                 pace = 0.2 if sys.stderr.isatty() else 5.0
                 shape = layout if total else "{n:.0f} frames"
-                bars.append(tqdm(total=total, bar_format=shape, disable=quiet, leave=False, mininterval=pace, delay=pace, smoothing=0.05))
+                bars.append(
+                    tqdm(
+                        total=total,
+                        bar_format=shape,
+                        disable=quiet,
+                        leave=False,
+                        mininterval=pace,
+                        delay=pace,
+                        smoothing=0.05,
+                    )
+                )
             if total:  # A header may promise too few.
                 bars[0].total = max(total, bars[0].n + frames)
             bars[0].update(frames)

@@ -48,7 +48,9 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
 
 
 def _train(options: argparse.Namespace, rest: Sequence[str]) -> int:
-    config = load_train_config(options.config, {**parse_overrides(rest), **({"steps": options.steps} if options.steps else {})})
+    config = load_train_config(
+        options.config, {**parse_overrides(rest), **({"steps": options.steps} if options.steps else {})}
+    )
     if options.data_dir and not options.data_dir.is_dir():
         raise InputError(f"{options.data_dir}: no such folder")
     join_cluster(options)

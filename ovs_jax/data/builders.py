@@ -75,7 +75,7 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
 
 
 class DeepStab(VideoFolder):
-    """DeepStab (Wang et al., 2018) as distributed: of its unstable clips, the first 50 train and the next 10 validate."""
+    """DeepStab (Wang et al., 2018) as distributed: the first 50 unstable clips train and the next 10 validate."""
 
     def find_clips(self, folder: Path) -> list[Path]:
         return [clip for clip in find_videos(folder) if clip.parent.name.lower() == "unstable"]
@@ -88,7 +88,9 @@ class DeepStab(VideoFolder):
 def prepare(folder: Path, config: DataConfig) -> dict[str, Sequence[Any]]:
     """The "train" and "validation" examples of a folder, prepared on first use and then read by index."""
     is_deepstab = any(clip.parent.name.lower() == "unstable" for clip in find_videos(folder))
-    cache = Path(config.cache_dir).expanduser() if config.cache_dir else platformdirs.user_cache_path("ovs-jax") / "data"
+    cache = (
+        Path(config.cache_dir).expanduser() if config.cache_dir else platformdirs.user_cache_path("ovs-jax") / "data"
+    )
     cache.mkdir(parents=True, exist_ok=True)
     tfds.disable_progress_bar()
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Otherwise a builder asks Google's bucket for its description.

@@ -28,12 +28,15 @@ def draw_pair(runs: Sequence[Any], number: int, seed: tuple[int, int], config: D
     frames = runs[int(np.random.default_rng((*seed, 1, lap)).permutation(len(runs))[place])]["frames"]
     gap = rng.integers(1, min(config.gap, len(frames) - 1) + 1)
     first = rng.integers(len(frames) - gap)
-    images = [cv2.imdecode(np.frombuffer(frames[t], np.uint8), cv2.IMREAD_COLOR_RGB) for t in rng.permutation([first, first + gap])]
+    images = [
+        cv2.imdecode(np.frombuffer(frames[t], np.uint8), cv2.IMREAD_COLOR_RGB)
+        for t in rng.permutation([first, first + gap])
+    ]
     size = np.array(config.crop) + 2 * pad
     if (scale := max(size / images[0].shape[:2])) > 1:  # A small clip is scaled up, not dropped.
         larger = np.maximum(np.round(np.array(images[0].shape[:2]) * scale).astype(int), size)
         images = [cv2.resize(image, larger[::-1].tolist(), interpolation=cv2.INTER_CUBIC) for image in images]
-    top, left = rng.integers(images[0].shape[:2] - size + 1)
+    top, left = (int(rng.integers(room + 1)) for room in images[0].shape[:2] - size)
     reference, neighbor = (image[top : top + size[0], left : left + size[1]] for image in images)
     return Pair(reference, neighbor, None)
 

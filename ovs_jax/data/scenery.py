@@ -17,7 +17,7 @@ def clouds(rng: np.random.Generator, size: tuple[int, int], largest: float, smal
 def mountains(rng: np.random.Generator, size: tuple[int, int], unit: float) -> np.ndarray:
     """An opaque backdrop: sky, clouds and two ridges. `unit` is the frame's height in pixels."""
     rows = (np.arange(size[0], dtype=np.float32)[:, None] - size[0] / 2) / unit
-    sky = _color(rng, (70, 130, 215)) + np.clip(rows + 0.7, 0, 1)[..., None] * np.float32([130, 70, 10])
+    sky = _color(rng, (70, 130, 215)) + np.clip(rows + 0.7, 0, 1)[..., None] * np.array([130, 70, 10], np.float32)
     cover = np.clip(clouds(rng, size, unit / 3, 3) * 0.6, 0, 0.95)[..., None]
     image = sky + cover * (245 - sky)
     for level, color in ((-0.17, (110, 125, 160)), (-0.03, (70, 110, 95))):
@@ -37,7 +37,14 @@ def town(rng: np.random.Generator, size: tuple[int, int], unit: float) -> np.nda
         pitch = rng.uniform(0.035, 0.055) * unit
         for y in np.arange(top + 0.035 * unit, street - pitch, pitch * 1.2):
             for x in np.arange(left + pitch / 3, left + width - pitch * 0.7, pitch):
-                _box(image, x, y, pitch / 2, pitch * 0.7, _color(rng, (250, 230, 150) if rng.random() < 0.25 else (45, 60, 85)))
+                _box(
+                    image,
+                    x,
+                    y,
+                    pitch / 2,
+                    pitch * 0.7,
+                    _color(rng, (250, 230, 150) if rng.random() < 0.25 else (45, 60, 85)),
+                )
         left += width + rng.uniform(0, 0.1) * unit
     _box(image, 0, street, size[1], size[0], _color(rng, (105, 100, 100), 8))
     return _finish(rng, image)
@@ -66,7 +73,9 @@ def balloon(rng: np.random.Generator, radius: float) -> np.ndarray:
     colors = (_color(rng, (225, 70, 60), 60), _color(rng, (245, 225, 150), 40))
     for stripe, share in enumerate((1, 0.78, 0.5, 0.18)):
         axes = (round(radius * share), round(radius * 1.15))
-        cv2.ellipse(image, (side // 2, side // 2), axes, 0, 0, 360, (*colors[stripe % 2].tolist(), 255), -1, cv2.LINE_AA)
+        cv2.ellipse(
+            image, (side // 2, side // 2), axes, 0, 0, 360, (*colors[stripe % 2].tolist(), 255), -1, cv2.LINE_AA
+        )
     return _finish(rng, image)
 
 

@@ -50,8 +50,13 @@ def print_quality(folder: Path, preset: str | None, weights: Path | None, max_fr
         cells = {name: [column(clip) for clip in by_clip.values()] for name, column in columns.items()}
         means = []
         for name, column in cells.items():
-            known, mean = [cell for cell in column if cell is not None], statistics.geometric_mean if "/" in name else statistics.mean
-            means.append(figure(mean(known) if known else None) + (f" ({len(known)} clips)" if len(known) < len(column) else ""))
+            known, mean = (
+                [cell for cell in column if cell is not None],
+                statistics.geometric_mean if "/" in name else statistics.mean,
+            )
+            means.append(
+                figure(mean(known) if known else None) + (f" ({len(known)} clips)" if len(known) < len(column) else "")
+            )
         body = [[clip, *map(figure, row)] for clip, *row in zip(by_clip, *cells.values(), strict=True)]
         return as_text(Table(title, ["clip", *columns], [*body, ["mean", *means]]))
 
@@ -73,7 +78,9 @@ def print_quality(folder: Path, preset: str | None, weights: Path | None, max_fr
     print(table("Baselines", baselines), table(f"{ours.name} (ratios have geometric means)", own), sep="\n", end="")
     failures = [record for record in records if "error" in record]
     for record in failures:
-        print(printable(f"{record['category']}/{record['clip']}, {record['method']}: {record['error']}"), file=sys.stderr)
+        print(
+            printable(f"{record['category']}/{record['clip']}, {record['method']}: {record['error']}"), file=sys.stderr
+        )
     return int(bool(failures))
 
 
@@ -86,15 +93,41 @@ def print_speed(folder: Path, preset: str | None, weights: Path | None, height: 
     for clip in tqdm(find_clips(folder), unit="clip", leave=False, disable=None):
         with tempfile.TemporaryDirectory() as name:
             source, target = Path(name) / "in.mp4", Path(name) / "out.mp4"
-            scaling = ("-vf", f"scale=-2:{height},format=yuv420p", "-frames:v", str(max_frames), "-fps_mode", "passthrough")
+            scaling = (
+                "-vf",
+                f"scale=-2:{height},format=yuv420p",
+                "-frames:v",
+                str(max_frames),
+                "-fps_mode",
+                "passthrough",
+            )
             ffmpeg("-i", clip.path.absolute(), "-an", *scaling, *_X264, source)
-            command = [sys.executable, "-m", "ovs_jax", "stabilize", str(source), "-o", str(target), "--overwrite", "-q"]
-            ours = partial(_run, [*command, *options, "--codec", "libx264", "--crf", "18", "--encoder-preset", "veryfast"])
-            runs = (partial(ffmpeg, "-i", source, *_X264, target), partial(run_vidstab, ("-i", source), (*_X264, target), Path(name)), ours, ours)
+            command = [
+                sys.executable,
+                "-m",
+                "ovs_jax",
+                "stabilize",
+                str(source),
+                "-o",
+                str(target),
+                "--overwrite",
+                "-q",
+            ]
+            ours = partial(
+                _run, [*command, *options, "--codec", "libx264", "--crf", "18", "--encoder-preset", "veryfast"]
+            )
+            runs = (
+                partial(ffmpeg, "-i", source, *_X264, target),
+                partial(run_vidstab, ("-i", source), (*_X264, target), Path(name)),
+                ours,
+                ours,
+            )
             count = open_source(source).count or 0
             speeds = [count / _seconds(run) for run in runs]
         ratios.append(speeds[3] / speeds[1])
-        rows.append([f"{clip.category}/{clip.name}", str(count), *(figure(speed, 1) for speed in speeds), figure(ratios[-1], 2)])
+        rows.append(
+            [f"{clip.category}/{clip.name}", str(count), *(figure(speed, 1) for speed in speeds), figure(ratios[-1], 2)]
+        )
     header = ["clip", "frames", "transcode", "vid.stab", "ours, first run", "ours", "ours/vid.stab"]
     mean = ["geometric mean", *[""] * 5, figure(statistics.geometric_mean(ratios), 2)]
     print(as_text(Table(f"Frames a second at {height}p, start-up included", header, [*rows, mean])), end="")

@@ -43,7 +43,9 @@ def find_clips(folder: Path) -> list[TestClip]:
     # Two files may share a category and a stem; their paths then tell them apart.
     names = [(clip.category, clip.name) for clip in clips]
     return [
-        clip if names.count(name) == 1 else TestClip(clip.category, clip.path.relative_to(root).as_posix(), clip.path, clip.peers)
+        clip
+        if names.count(name) == 1
+        else TestClip(clip.category, clip.path.relative_to(root).as_posix(), clip.path, clip.peers)
         for clip, name in zip(clips, names, strict=True)
     ]
 
@@ -65,7 +67,9 @@ def attach_peers(clips: list[TestClip], folders: Iterable[str]) -> None:
             clip, suffix = found
             method = label or suffix or folder.resolve().name
             if clip.peers.setdefault(method, path) != path:
-                raise InputError(f"{path} and {clip.peers[method]} are both {method}'s result for {clip.category}/{clip.name}")
+                raise InputError(
+                    f"{path} and {clip.peers[method]} are both {method}'s result for {clip.category}/{clip.name}"
+                )
             matched += 1
         if not matched:
             raise InputError(f"{folder}: none of its videos is named after a clip")

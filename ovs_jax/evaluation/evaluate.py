@@ -64,7 +64,10 @@ def evaluate(job: Evaluation) -> int:
     with tqdm(total=len(own) * len(rows), unit="run", leave=False, disable=None) as bar:
         records = run_clips(own, rows, job.max_frames, kept, bar.update)
     order = {(clip.category, clip.name): place for place, clip in enumerate(clips)}
-    records = sorted((each for part in devices.gather_json(records) for each in part), key=lambda each: order[each["category"], each["clip"]])
+    records = sorted(
+        (each for part in devices.gather_json(records) for each in part),
+        key=lambda each: order[each["category"], each["clip"]],
+    )
     if jax.process_index() == 0:
         _publish(job, model, records, crops)
     return sum("error" in record for record in records)
@@ -74,7 +77,9 @@ def _rows(job: Evaluation, model: Model, clips: list[TestClip]) -> list[Method]:
     if job.vidstab:
         require_vidstab()
     rows = methods.baselines(job.vidstab)
-    rows += [Method(name, methods.MAIN, "peer") for name in dict.fromkeys(name for clip in clips for name in clip.peers)]
+    rows += [
+        Method(name, methods.MAIN, "peer") for name in dict.fromkeys(name for clip in clips for name in clip.peers)
+    ]
     for stabilizer in dict.fromkeys(job.stabilizers or [model.config.stabilizer.name]):
         rows += methods.stabilizer_rows(model, stabilizer)
     if methods.ALIGNMENT in job.ablations or job.deepstab_dir:

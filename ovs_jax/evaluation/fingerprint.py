@@ -20,7 +20,9 @@ def versions() -> dict[str, str]:
     """The software and the device. "code" is a digest of this package's source, which changes between releases too."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return {
-        **{name: metadata.version(name) for name in ("ovs-jax", "jax", "flax", "numpy", "opencv-python-headless", "av")},
+        **{
+            name: metadata.version(name) for name in ("ovs-jax", "jax", "flax", "numpy", "opencv-python-headless", "av")
+        },
         "python": platform.python_version(),
         "device": jax.local_devices()[0].device_kind,
         "code": hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16],

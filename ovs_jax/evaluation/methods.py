@@ -42,9 +42,16 @@ def stabilizer_rows(model: Model, stabilizer: str) -> list[Method]:
 
 def alignment_rows(model: Model) -> list[Method]:
     """Table 2. The warps stay the same, so that only the synthesis differs."""
-    stages = {"one homography": ("homography", False), "coarse only": ("mesh", False), "fine only": ("none", True), "coarse and fine": ("mesh", True)}
+    stages = {
+        "one homography": ("homography", False),
+        "coarse only": ("mesh", False),
+        "fine only": ("none", True),
+        "coarse and fine": ("mesh", True),
+    }
     return [
-        Method(name, ALIGNMENT, "ovs", model, _changed(_changed(model, "coarse", kind=kind), "fine", enabled=fine), "ovs")
+        Method(
+            name, ALIGNMENT, "ovs", model, _changed(_changed(model, "coarse", kind=kind), "fine", enabled=fine), "ovs"
+        )
         for name, (kind, fine) in stages.items()
     ]
 
@@ -52,14 +59,24 @@ def alignment_rows(model: Model) -> list[Method]:
 def iteration_rows(model: Model) -> list[Method]:
     """Table 3: rounds of the iterative schedule."""
     return [
-        Method(f"{rounds} iterations", ITERATIONS, "ovs", model, _changed(model, "synthesis", schedule="iterative", rounds=rounds), "ovs")
+        Method(
+            f"{rounds} iterations",
+            ITERATIONS,
+            "ovs",
+            model,
+            _changed(model, "synthesis", schedule="iterative", rounds=rounds),
+            "ovs",
+        )
         for rounds in (0, 5, 10, 15)
     ]
 
 
 def checkpoint_rows(model: Model, preset: str | None, checkpoints: list[Path]) -> list[Method]:
     """Table 6: the same warps, filled with each set of weights."""
-    return [Method(f"weights {path}", CHECKPOINTS, "ovs", model, load_model(preset, path), "ovs") for path in dict.fromkeys(checkpoints)]
+    return [
+        Method(f"weights {path}", CHECKPOINTS, "ovs", model, load_model(preset, path), "ovs")
+        for path in dict.fromkeys(checkpoints)
+    ]
 
 
 def true_border_row(model: Model) -> Method:

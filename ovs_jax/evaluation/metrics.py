@@ -92,7 +92,11 @@ def summarize(measured: Measured) -> Scores:
         "untracked": 1 - tracked[1:-1].mean() if len(rows) > 2 else None,
         "sharpness": column["detail"].sum() / column["input_detail"].sum() if column["input_detail"].any() else None,
     }
-    return {"frames": len(rows), "unpaired": measured.unpaired, **{name: None if value is None else float(value) for name, value in scores.items()}}
+    return {
+        "frames": len(rows),
+        "unpaired": measured.unpaired,
+        **{name: None if value is None else float(value) for name, value in scores.items()},
+    }
 
 
 def camera_path(rows: np.ndarray) -> np.ndarray:

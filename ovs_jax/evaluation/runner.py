@@ -27,13 +27,12 @@ from ovs_jax.pipeline.streams import parallel_map
 from ovs_jax.pipeline.variants import Variants
 from ovs_jax.video.source import open_source
 
-
 # Flat: "category", "clip", "method" and "table", then the scores or an "error". "view" is for the report alone.
 Record = dict[str, Any]
 
 
 def run_clips(
-    clips: list[TestClip], methods: list[Method], max_frames: int | None, kept: Path | None, done: Callable[[], None]
+    clips: list[TestClip], methods: list[Method], max_frames: int | None, kept: Path | None, done: Callable[[], object]
 ) -> list[Record]:
     """A record for every clip and method, failed ones included. Results are reused from, and added to, `kept`."""
     devices, stop = jax.local_devices(), threading.Event()
@@ -51,7 +50,12 @@ def run_clips(
 
 
 def _run_clip(
-    clip: TestClip, methods: list[Method], max_frames: int | None, kept: Path | None, done: Callable[[], None], stop: threading.Event
+    clip: TestClip,
+    methods: list[Method],
+    max_frames: int | None,
+    kept: Path | None,
+    done: Callable[[], object],
+    stop: threading.Event,
 ) -> list[Record]:
     def read(path: Path, limit: int | None = max_frames) -> Iterator[np.ndarray]:
         source = open_source(path)
@@ -72,13 +76,13 @@ def _run_clip(
             if method.kind != "ovs":
                 results = read(clip.peers[method.name] if method.kind == "peer" else clip.path)
                 return [_scored(read(clip.path), vidstab_frames(results) if method.kind == "vidstab" else results)]
-            assert method.host and method.synthesis
             if not shared:
                 shared.append(stack.enter_context(contextlib.closing(Variants(lambda: read(clip.path)))))
             unseen = 0.0
 
             def rendered() -> Iterator[np.ndarray]:
                 nonlocal unseen
+                assert method.host and method.synthesis
                 for frame, share in shared[0].render(method.host, method.synthesis, method.border):
                     unseen += share
                     yield frame
@@ -96,7 +100,11 @@ def _run_clip(
                     results[method.name] = [{"error": " ".join(reason.split())}]
             done()
     labels = {"category": clip.category, "clip": clip.name}
-    return [{**labels, "method": each.name, "table": each.table, **record} for each in methods for record in results.get(each.name, [])]
+    return [
+        {**labels, "method": each.name, "table": each.table, **record}
+        for each in methods
+        for record in results.get(each.name, [])
+    ]
 
 
 def _kept_or_new(

@@ -23,9 +23,14 @@ def means(records: Sequence[Record]) -> list[Record]:
     categories = list(dict.fromkeys(record["category"] for record in records))
     rows = []
     for table, method in dict.fromkeys((record["table"], record["method"]) for record in records):
-        own, labels = [each for each in records if (each["table"], each["method"]) == (table, method)], {"table": table, "method": method}
+        own, labels = (
+            [each for each in records if (each["table"], each["method"]) == (table, method)],
+            {"table": table, "method": method},
+        )
         by_category = {
-            name: _mean([each for each in own if each["category"] == name], sum(category == name for category, _ in every))
+            name: _mean(
+                [each for each in own if each["category"] == name], sum(category == name for category, _ in every)
+            )
             for name in categories
         }
         rows += [{**labels, "over": name, **mean} for name, mean in by_category.items()]
@@ -37,13 +42,17 @@ def means(records: Sequence[Record]) -> list[Record]:
     return rows
 
 
-def tables(records: Sequence[Record], averaged: Sequence[Record], crops: Mapping[str, Mapping[str, float]]) -> list[Table]:
+def tables(
+    records: Sequence[Record], averaged: Sequence[Record], crops: Mapping[str, Mapping[str, float]]
+) -> list[Table]:
     """Every table that the records fill, the per-clip ones last. `crops` are Table 2's scores on validation crops."""
 
     def select(table: str, over: str = ALL) -> list[Record]:
         return [row for row in averaged if (row["table"], row["over"]) == (table, over)]
 
-    def compared(title: str, rows: list[Record], measures: Sequence[str], paper: Mapping[str, Sequence[float]], *notes: str) -> Table:
+    def compared(
+        title: str, rows: list[Record], measures: Sequence[str], paper: Mapping[str, Sequence[float]], *notes: str
+    ) -> Table:
         body = [[row["method"], *_cells(row, measures)] for row in rows]
         body += [[f"{name} (quoted)", *_quoted(values, measures)] for name, values in paper.items() if rows]
         return Table(title, ["method", "clips", *map(_heading, measures)], body, 1, (*notes, *[_QUOTED] * bool(paper)))
@@ -51,21 +60,59 @@ def tables(records: Sequence[Record], averaged: Sequence[Record], crops: Mapping
     main = select(methods.MAIN)
     by_category = []
     for category in dict.fromkeys(record["category"] for record in records):
-        by_category += [[category, row["method"], *_cells(row, PAPER + VIEWER[:2])] for row in select(methods.MAIN, category) if row["scored"] + row["failed"]]
+        by_category += [
+            [category, row["method"], *_cells(row, PAPER + VIEWER[:2])]
+            for row in select(methods.MAIN, category)
+            if row["scored"] + row["failed"]
+        ]
         if category in quoted.FIVE_CATEGORIES:
             place = quoted.FIVE_CATEGORIES.index(category)
-            by_category += [[category, f"{name} (quoted)", *_quoted(rows[place], PAPER + VIEWER[:2])] for name, rows in quoted.TABLE_5.items()]
+            by_category += [
+                [category, f"{name} (quoted)", *_quoted(rows[place], PAPER + VIEWER[:2])]
+                for name, rows in quoted.TABLE_5.items()
+            ]
     five = select(methods.MAIN, FIVE)
-    lacking = () if five else ("These clips lack one of the five categories, so the measured rows are means over all clips.",)
+    lacking = (
+        () if five else ("These clips lack one of the five categories, so the measured rows are means over all clips.",)
+    )
     on_crops = [{**row, **crops.get(row["method"], {})} for row in select(methods.ALIGNMENT)]
     failures = [[each["category"], each["clip"], each["method"], each["error"]] for each in records if "error" in each]
     found = [
         compared("Mean over all clips", main, PAPER + VIEWER, {}, _COUNTS),
-        compared(f"Table 1: the paper's five-category mean ({', '.join(quoted.FIVE_CATEGORIES)})", five or main, PAPER, quoted.TABLE_1, *lacking),
-        Table("Table 5: by category", ["category", "method", "clips", *map(_heading, PAPER + VIEWER[:2])], by_category, 2, (_QUOTED,)),
-        compared("Table 2: the stages of alignment, mean over all clips", on_crops, PAPER + BORDER[:2], quoted.TABLE_2, "PSNR and SSIM are on the validation crops of --deepstab_dir."),
-        compared("Table 3: rounds of the iterative schedule, mean over all clips", select(methods.ITERATIONS), PAPER, quoted.TABLE_3),
-        compared("Table 6: checkpoints, mean over all clips", select(methods.CHECKPOINTS), PAPER, quoted.TABLE_6, "The quoted rows are on Regular alone."),
+        compared(
+            f"Table 1: the paper's five-category mean ({', '.join(quoted.FIVE_CATEGORIES)})",
+            five or main,
+            PAPER,
+            quoted.TABLE_1,
+            *lacking,
+        ),
+        Table(
+            "Table 5: by category",
+            ["category", "method", "clips", *map(_heading, PAPER + VIEWER[:2])],
+            by_category,
+            2,
+            (_QUOTED,),
+        ),
+        compared(
+            "Table 2: the stages of alignment, mean over all clips",
+            on_crops,
+            PAPER + BORDER[:2],
+            quoted.TABLE_2,
+            "PSNR and SSIM are on the validation crops of --deepstab_dir.",
+        ),
+        compared(
+            "Table 3: rounds of the iterative schedule, mean over all clips",
+            select(methods.ITERATIONS),
+            PAPER,
+            quoted.TABLE_3,
+        ),
+        compared(
+            "Table 6: checkpoints, mean over all clips",
+            select(methods.CHECKPOINTS),
+            PAPER,
+            quoted.TABLE_6,
+            "The quoted rows are on Regular alone.",
+        ),
         compared("The true-border test, mean over all clips", select(methods.BORDER), BORDER, {}),
         Table("Failures", ["category", "clip", "method", "cause"], failures, 4),
         clip_table("Each clip", [each for each in records if each["table"] != methods.BORDER], PAPER + VIEWER),
@@ -77,7 +124,12 @@ def tables(records: Sequence[Record], averaged: Sequence[Record], crops: Mapping
 def clip_table(title: str, records: Iterable[Record], measures: Sequence[str]) -> Table:
     """One row for each record."""
     rows = [
-        [each["category"], each["clip"], each["method"], *("failed" if "error" in each else _figure(each.get(name), name) for name in measures)]
+        [
+            each["category"],
+            each["clip"],
+            each["method"],
+            *("failed" if "error" in each else _figure(each.get(name), name) for name in measures),
+        ]
         for each in records
     ]
     return Table(title, ["category", "clip", "method", *map(_heading, measures)], rows, 3)
@@ -85,7 +137,10 @@ def clip_table(title: str, records: Iterable[Record], measures: Sequence[str]) -
 
 def _mean(records: Sequence[Record], clips: int) -> dict[str, Any]:
     scored = [each for each in records if "error" not in each]
-    values = {name: [each[name] for each in scored if each.get(name) is not None] for name in (*PAPER, "stability_mean", *VIEWER, *BORDER)}
+    values = {
+        name: [each[name] for each in scored if each.get(name) is not None]
+        for name in (*PAPER, "stability_mean", *VIEWER, *BORDER)
+    }
     return {
         "clips": clips,
         "scored": len(scored),
@@ -100,7 +155,9 @@ def _heading(measure: str) -> str:
 
 
 def _figure(value: float | None, measure: str) -> str:
-    return figure(value and value * (100 if measure in _PERCENT else 1), 2 if measure in ("psnr", "sway", "flicker") else 3)
+    return figure(
+        value and value * (100 if measure in _PERCENT else 1), 2 if measure in ("psnr", "sway", "flicker") else 3
+    )
 
 
 def _cells(mean: Record, measures: Sequence[str]) -> list[str]:

@@ -20,8 +20,8 @@ def track(source: np.ndarray, target: np.ndarray, points: np.ndarray, levels: in
     """Where points go from one grey picture to another, and which of them track back to within 0.5 px."""
     if not len(points):
         return points, np.zeros(0, bool)
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(source, target, points, None, maxLevel=levels)  # type: ignore[call-overload]
-    back, found_back, _ = cv2.calcOpticalFlowPyrLK(target, source, moved, None, maxLevel=levels)  # type: ignore[call-overload]
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(source, target, points, None, maxLevel=levels)
+    back, found_back, _ = cv2.calcOpticalFlowPyrLK(target, source, moved, None, maxLevel=levels)
     return moved, (found & found_back)[:, 0].astype(bool) & (np.linalg.norm(back - points, axis=1) < _ROUND_TRIP)
 
 
@@ -48,7 +48,7 @@ def match_frames(original: np.ndarray, result: np.ndarray, corners: np.ndarray) 
         some = corners[:: 1 + len(corners) // 260].copy()
         if not len(some):
             break
-        moved, found, mismatch = cv2.calcOpticalFlowPyrLK(result, aligned, some, None, winSize=(15, 15), maxLevel=2)  # type: ignore[call-overload]
+        moved, found, mismatch = cv2.calcOpticalFlowPyrLK(result, aligned, some, None, winSize=(15, 15), maxLevel=2)
         good = (found[:, 0] == 1) & (mismatch[:, 0] < _MOST_MISMATCH)
         fit = fit_homography(moved[good], some[good])
         if fit is not None:
@@ -60,12 +60,21 @@ def match_frames(original: np.ndarray, result: np.ndarray, corners: np.ndarray) 
 
 def _guesses(original: np.ndarray, result: np.ndarray) -> Iterator[np.ndarray]:
     """Rough homographies, cheapest first."""
-    for detector, norm, shrink in ((cv2.ORB.create(300, 1.2, 5, 16, fastThreshold=10), cv2.NORM_HAMMING, 2), (cv2.SIFT.create(800), cv2.NORM_L2, 1)):
-        small = (cv2.resize(gray, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA) for gray in (original, result))
+    for detector, norm, shrink in (
+        (cv2.ORB.create(300, 1.2, 5, 16, fastThreshold=10), cv2.NORM_HAMMING, 2),
+        (cv2.SIFT.create(800), cv2.NORM_L2, 1),
+    ):
+        small = (
+            cv2.resize(gray, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+            for gray in (original, result)
+        )
         (first, described), (second, against) = (detector.detectAndCompute(gray, None) for gray in small)
         if min(len(first), len(second)) >= _LEAST_MATCHES:
             pairs = cv2.BFMatcher(norm, crossCheck=True).match(described, against)
-            ends = np.array([(first[pair.queryIdx].pt, second[pair.trainIdx].pt) for pair in pairs]).reshape(-1, 2, 2) * shrink
+            ends = (
+                np.array([(first[pair.queryIdx].pt, second[pair.trainIdx].pt) for pair in pairs]).reshape(-1, 2, 2)
+                * shrink
+            )
             if len(ends) >= _LEAST_MATCHES:
                 fit, inliers = cv2.estimateAffine2D(ends[:, 0].copy(), ends[:, 1].copy(), ransacReprojThreshold=4)
                 if fit is not None and inliers.sum() >= _LEAST_MATCHES and np.linalg.det(fit[:, :2]) > 0.05:

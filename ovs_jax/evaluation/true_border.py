@@ -26,7 +26,7 @@ def true_border(frames: np.ndarray, model: Model) -> dict[str, Scores]:
     visible = np.ascontiguousarray(frames[:, RIM:-RIM, RIM:-RIM])
     similarities, homographies = pair_motions(visible)
     warps = similarity_warps(similarities, visible.shape[1:3])
-    outputs = {
+    outputs: dict[str, Iterable[np.ndarray]] = {
         "replicate": map(_remap, visible, warps),
         "mosaic": mosaic(visible, warps, homographies),
         "OVS*": render(visible, warps, preset=model),
@@ -108,7 +108,7 @@ def border_scores(outputs: Iterable[np.ndarray], truths: list[np.ndarray], masks
 
 
 def _remap(frame: np.ndarray, warp: np.ndarray) -> np.ndarray:
-    return cv2.remap(frame, warp, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(frame, warp, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _inside(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

@@ -17,7 +17,9 @@ def score_videos(original: Path, result: Path) -> Scores:
     for source in sources:
         require_whole(source)
     if scores["unpaired"]:
-        _LOG.warning("the videos differ in length by %d frames; the first %d are scored", scores["unpaired"], scores["frames"])
+        _LOG.warning(
+            "the videos differ in length by %d frames; the first %d are scored", scores["unpaired"], scores["frames"]
+        )
     return scores
 
 

@@ -37,14 +37,25 @@ class PWCNet(nn.Module):
 
         def conv(x: Array, width: int, name: str, stride: int = 1, dilation: int = 1, gain: float = 2) -> Array:
             start = nn.initializers.variance_scaling(gain, "fan_in", "normal")
-            layer = nn.Conv(width, (3, 3), stride, dilation, kernel_dilation=dilation, kernel_init=start, dtype=self.dtype, name=name)
+            layer = nn.Conv(
+                width,
+                (3, 3),
+                stride,
+                dilation,
+                kernel_dilation=dilation,
+                kernel_init=start,
+                dtype=self.dtype,
+                name=name,
+            )
             return layer(x)
 
         def predict(x: Array, name: str) -> Array:
             return conv(x, 2, name, gain=1e-4).astype(jnp.float32)
 
         def upsample(x: Array, name: str, dtype: Any) -> Array:
-            return nn.ConvTranspose(2, (4, 4), (2, 2), ((2, 2), (2, 2)), transpose_kernel=True, dtype=dtype, name=name)(x)
+            return nn.ConvTranspose(2, (4, 4), (2, 2), ((2, 2), (2, 2)), transpose_kernel=True, dtype=dtype, name=name)(
+                x
+            )
 
         x, features = pad_to_pyramid(jnp.concatenate([first, second])[..., ::-1]), {}  # The weights expect BGR.
         for level, width in enumerate(config.pyramid, 1):

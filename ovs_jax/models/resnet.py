@@ -20,7 +20,16 @@ class ConvNorm(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         start, size = nn.initializers.he_normal(), (self.kernel, self.kernel)
-        x = nn.Conv(self.width, size, self.stride, self.kernel // 2, use_bias=False, kernel_init=start, dtype=self.dtype, name="conv")(x)
+        x = nn.Conv(
+            self.width,
+            size,
+            self.stride,
+            self.kernel // 2,
+            use_bias=False,
+            kernel_init=start,
+            dtype=self.dtype,
+            name="conv",
+        )(x)
         return nn.BatchNorm(not self.train, momentum=0.9, dtype=self.dtype, axis_name=self.axis_name, name="bn")(x)
 
 

@@ -48,7 +48,7 @@ def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: 
         """The mean over each cell of each pair's product."""
         bands = (-1, stride, width)
         rows = np.stack([np.einsum("ijk,ijk->ik", a.reshape(bands), b.reshape(bands)) for a, b in products])
-        return sum(rows[..., column::stride] for column in range(stride)) / np.float32(stride**2)
+        return functools.reduce(np.add, (rows[..., column::stride] for column in range(stride))) / stride**2
 
     def blur(image: np.ndarray, cells: float) -> np.ndarray:
         sigma = cells * max(4 / stride, 1)
@@ -57,8 +57,8 @@ def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: 
     def match(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The neighbour at homography(points), and where both pictures hold the scene."""
         target = cv2.perspectiveTransform(points, homography)
-        seen = cv2.remap(neighbor.mask, target, None, cv2.INTER_NEAREST) & reference.mask  # type: ignore[call-overload]
-        return cv2.remap(levels, target, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE), seen  # type: ignore[call-overload]
+        seen = cv2.remap(neighbor.mask, target, None, cv2.INTER_NEAREST) & reference.mask
+        return cv2.remap(levels, target, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE), seen
 
     def moments(matched: np.ndarray, seen: np.ndarray) -> np.ndarray:
         """For each cell: the mismatch's variance, the structure tensor, and the gradient times the mismatch."""
@@ -102,4 +102,4 @@ def _dis(reference: np.ndarray, neighbor: np.ndarray) -> np.ndarray:
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     dis.setFinestScale(1)
     dis.setGradientDescentIterations(8)
-    return dis.calc(reference, neighbor, None)  # type: ignore[call-overload]
+    return dis.calc(reference, neighbor, None)

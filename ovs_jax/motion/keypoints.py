@@ -40,25 +40,26 @@ def detect(gray: np.ndarray, count: int, mask: np.ndarray) -> np.ndarray:
 
 
 def track(
-    reference: np.ndarray, neighbor: np.ndarray, points: np.ndarray, shift: np.ndarray
+    reference: np.ndarray, neighbor: np.ndarray, points: np.ndarray, shifts: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The points that could be followed from one flattened picture to the other, and where they went.
-    The search starts `shift` away from each."""
+    Each is searched for from every one of `shifts` away, and its best match stands."""
     if not len(points):
         return points, points
     targets, found, mismatch = cv2.calcOpticalFlowPyrLK(
         reference,
         neighbor,
-        points,
-        (points + shift).astype(np.float32),
+        np.tile(points, (len(shifts), 1)),
+        np.concatenate([points + shift for shift in shifts], dtype=np.float32),
         winSize=(11, 11),
         maxLevel=3,
         criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02),
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     inside = np.all((targets >= 0) & (targets <= np.array(neighbor.shape[::-1]) - 1), 1)
-    keep = (found[:, 0] == 1) & (mismatch[:, 0] < _MOST_MISMATCH) & inside
-    return points[keep], targets[keep]
+    mismatch = np.where((found[:, 0] == 1) & inside, mismatch[:, 0], np.inf).reshape(len(shifts), -1)
+    keep = mismatch.min(0) < _MOST_MISMATCH
+    return points[keep], targets.reshape(len(shifts), -1, 2)[mismatch.argmin(0), np.arange(len(points))][keep]
 
 
 def overall_shift(reference: np.ndarray, neighbor: np.ndarray) -> np.ndarray:

@@ -41,7 +41,9 @@ def describe(rgb: np.ndarray, canvas: Canvas, config: Config, mask: np.ndarray |
     gray, margin = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), canvas.pad // canvas.stride
 
     def on_grid(image: np.ndarray, border: int) -> np.ndarray:
-        cells = cv2.resize(image, (canvas.width // canvas.stride, canvas.height // canvas.stride), interpolation=cv2.INTER_AREA)
+        cells = cv2.resize(
+            image, (canvas.width // canvas.stride, canvas.height // canvas.stride), interpolation=cv2.INTER_AREA
+        )
         return np.atleast_3d(cv2.copyMakeBorder(cells, margin, margin, margin, margin, border)).astype(np.float32)
 
     view = View(on_grid(rgb, cv2.BORDER_REPLICATE) / 255, on_grid(mask, cv2.BORDER_CONSTANT))  # type: ignore[arg-type]
@@ -53,15 +55,14 @@ def observe(reference: Features, neighbor: Features, config: Config) -> Observat
     """Track the reference's keypoints into its neighbour, and fit the camera and the planes to them."""
     size = (reference.flattened.shape[0], reference.flattened.shape[1])
 
-    def attempt(shift: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-        points, targets = keypoints.track(reference.flattened, neighbor.flattened, reference.points, shift)
+    def attempt(*shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        points, targets = keypoints.track(reference.flattened, neighbor.flattened, reference.points, list(shifts))
         return points, targets, *planes.fit_similarity(points, targets, size)
 
-    best = attempt(np.zeros(2))
-    if best[-1] < 0.4 * len(reference.points):
+    points, targets, similarity, agreeing = attempt(np.zeros(2))
+    if agreeing < 0.4 * len(reference.points):
         shift = keypoints.overall_shift(reference.flattened, neighbor.flattened)
-        best = max(best, attempt(shift), key=lambda result: result[-1])
-    points, targets, similarity, agreeing = best
+        points, targets, similarity, agreeing = attempt(np.zeros(2), shift)
     connected = cuts.well_tracked(agreeing, len(reference.points)) or cuts.look_alike(
         reference.flattened, neighbor.flattened, similarity
     )

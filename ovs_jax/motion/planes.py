@@ -19,23 +19,23 @@ def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def fit_similarity(points: np.ndarray, targets: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, int]:
-    """The similarity that most points follow, and how many do; the identity and 0 if there is none.
+    """The similarity that the background follows, and how many points do; the identity and 0 if there is none.
 
     RANSAC finds it and soft weights settle it, so that it does not jump between near and far parts of
     a scene from one frame to the next.
     """
-    if len(points) < LEAST_POINTS:
+    everything = np.ones(len(points), bool)
+    if (found := _consensus(points, targets, everything, size)) is None:
         return np.eye(3), 0
-    start, inliers = cv2.estimateAffinePartial2D(
-        points, targets, ransacReprojThreshold=max(size) / 200, maxIters=200, refineIters=0
-    )
-    if start is None or inliers.sum() < LEAST_POINTS:
-        return np.eye(3), 0
+    start, inliers = found
+    # A large subject can hold the most points, but the background's lie further apart.
+    if (~inliers).sum() > inliers.sum() / 2 and (rival := _consensus(points, targets, ~inliers, size)):
+        start, inliers = max(found, rival, key=lambda each: each[1].sum() * points[each[1]].std(0).prod())
     z, w = points @ (1, 1j), targets @ (1, 1j)
     a, b = complex(*start[:, 0]), complex(*start[:, 2])
     for _ in range(5):
         error = np.abs(a * z + b - w)
-        weight = _soft_inliers(error, error[inliers[:, 0] > 0])
+        weight = _soft_inliers(error, error[inliers])
         z_mean, w_mean = weight @ z / weight.sum(), weight @ w / weight.sum()
         prior = (max(size) / 20) ** 2  # Points huddled together say nothing of rotation or zoom.
         a = (weight @ ((w - w_mean) * (z - z_mean).conj()) + prior) / (weight @ np.abs(z - z_mean) ** 2 + prior)
@@ -45,9 +45,7 @@ def fit_similarity(points: np.ndarray, targets: np.ndarray, size: tuple[int, int
     return np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag], [0, 0, 1]]), int(inliers.sum())
 
 
-def fit_homography(
-    points: np.ndarray, targets: np.ndarray, start: np.ndarray, size: tuple[int, int]
-) -> np.ndarray:
+def fit_homography(points: np.ndarray, targets: np.ndarray, start: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """A robust homography near `start`. The frame's corners are held lightly where `start` puts them,
     which keeps the fit tame far from its points: it has to hold outside the frame."""
     if len(points) < LEAST_POINTS:
@@ -100,6 +98,22 @@ def fit_planes(
 def reverse(matches: Matches) -> Matches:
     """The same matches, seen from the neighbour."""
     return Matches(matches.targets, matches.points, matches.membership, np.linalg.inv(matches.homographies))
+
+
+def _consensus(
+    points: np.ndarray, targets: np.ndarray, among: np.ndarray, size: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """RANSAC's similarity for the points that `among` marks, and the mask of its inliers."""
+    if among.sum() < LEAST_POINTS:
+        return None
+    fit, agree = cv2.estimateAffinePartial2D(
+        points[among], targets[among], ransacReprojThreshold=max(size) / 200, maxIters=200, refineIters=0
+    )
+    if fit is None or agree.sum() < LEAST_POINTS:
+        return None
+    inliers = among.copy()
+    inliers[among] = agree[:, 0]
+    return fit, inliers
 
 
 def _soft_inliers(error: np.ndarray, typical: np.ndarray) -> np.ndarray:

@@ -27,7 +27,9 @@ def normalize(affinity: Array) -> Array:
     """
     is_other = jnp.arange(len(affinity)) != len(affinity) // 2
     bounded = jnp.clip(affinity.astype(jnp.float32), -1e30, 1e30)  # So that the sums cannot overflow.
-    signed, absolute = (jnp.tensordot(is_other * 1.0, each, 1, precision="highest") for each in (bounded, jnp.abs(bounded)))
+    signed, absolute = (
+        jnp.tensordot(is_other * 1.0, each, 1, precision="highest") for each in (bounded, jnp.abs(bounded))
+    )
     scale = CAP / jnp.maximum(absolute, 1)
     return jnp.where(is_other.reshape(-1, *[1] * scale.ndim), bounded * scale, 1 - signed * scale)
 
@@ -48,9 +50,7 @@ def step(flow: Array, initial: Array, weights: Array, shared: Array, slow_update
 
 
 @partial(jax.jit, static_argnames="steps")
-def propagate(
-    initial: Array, affinity: Array, shared: Array, steps: int, slow_update: float = SLOW_UPDATE
-) -> Array:
+def propagate(initial: Array, affinity: Array, shared: Array, steps: int, slow_update: float = SLOW_UPDATE) -> Array:
     """Spread B⁰ (..., H, W, C) by `affinity`, holding it where the mask `shared` (..., H, W, 1) is 1."""
     chex.assert_shape([affinity[0], shared[..., 0]], initial.shape[:-1])
     weights, planes = normalize(affinity), jnp.moveaxis(initial, -1, 0)

@@ -20,9 +20,13 @@ def splat(values: Array, flow: Array) -> Array:
         inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
         share = jnp.where(inside, (1 - jnp.abs(x - column)) * (1 - jnp.abs(y - row)), 0)
         index = jnp.where(inside, row.astype(jnp.int32) * width + column.astype(jnp.int32), 0)
-        return total.at[index.ravel()].add(share.reshape(-1, 1) * values.reshape(-1, channels), mode="promise_in_bounds"), None
+        return total.at[index.ravel()].add(
+            share.reshape(-1, 1) * values.reshape(-1, channels), mode="promise_in_bounds"
+        ), None
 
-    total, _ = jax.lax.scan(add_corner, jnp.zeros((height * width, channels)), jnp.array([[0, 0], [1, 0], [0, 1], [1, 1]]))
+    total, _ = jax.lax.scan(
+        add_corner, jnp.zeros((height * width, channels)), jnp.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+    )
     return total.reshape(values.shape)
 
 

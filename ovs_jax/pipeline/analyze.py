@@ -21,7 +21,11 @@ def thumbnail(frame: Planes, size: tuple[int, int]) -> np.ndarray:
     """All planes at one small (height, width), stacked, in their own type."""
 
     def shrink(plane: np.ndarray) -> np.ndarray:
-        while plane.shape[0] >= 2 * size[0] and plane.shape[1] >= 2 * size[1] and not plane.shape[0] % 2 + plane.shape[1] % 2:
+        while (
+            plane.shape[0] >= 2 * size[0]
+            and plane.shape[1] >= 2 * size[1]
+            and not plane.shape[0] % 2 + plane.shape[1] % 2
+        ):
             plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)  # Halving has a fast path.
         return cv2.resize(plane, size[::-1], interpolation=cv2.INTER_AREA)
 
@@ -60,7 +64,10 @@ def _link(earlier: Features, later: Features, canvas: Canvas, model: Model) -> L
     if not seen.connected:
         return Link.broken(canvas)
     flows = []
-    for reference, neighbor, matches in ((earlier, later, seen.matches), (later, earlier, planes.reverse(seen.matches))):
+    for reference, neighbor, matches in (
+        (earlier, later, seen.matches),
+        (later, earlier, planes.reverse(seen.matches)),
+    ):
         evidence = gather_evidence(reference, neighbor, matches, canvas.stride, config)
         flows.append(_flow(reference.view, neighbor.view, evidence, model.variables, canvas, config))
     similarities = np.stack([seen.similarity, np.linalg.inv(seen.similarity)], dtype=np.float32)
@@ -68,5 +75,7 @@ def _link(earlier: Features, later: Features, canvas: Canvas, model: Model) -> L
 
 
 @partial(jax.jit, static_argnames=("canvas", "config"))
-def _flow(reference: View, neighbor: View, evidence: Evidence, variables: Variables, canvas: Canvas, config: Config) -> Array:
+def _flow(
+    reference: View, neighbor: View, evidence: Evidence, variables: Variables, canvas: Canvas, config: Config
+) -> Array:
     return ref_to_neighbor(align(reference, neighbor, evidence, variables, canvas, config), canvas)

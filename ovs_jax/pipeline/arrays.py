@@ -17,7 +17,8 @@ from ovs_jax.weights.load import Preset, load_model
 def stabilize(
     frames: Iterable[Any],
     *,
-    preset: Preset = None, weights: str | Path | None = None,
+    preset: Preset = None,
+    weights: str | Path | None = None,
     fps: float = 30,
     stabilizer: str | None = None,
     smoothing: float | None = None,
@@ -33,7 +34,9 @@ def stabilize(
     return _collect(stabilize_clip(clip, find_bars(clip), model), array, clip.levels)[0]
 
 
-def render(frames: Iterable[Any], warps: Any, *, preset: Preset = None, weights: str | Path | None = None, fps: float = 30) -> np.ndarray:
+def render(
+    frames: Iterable[Any], warps: Any, *, preset: Preset = None, weights: str | Path | None = None, fps: float = 30
+) -> np.ndarray:
     """Apply any stabiliser's warps, and fill what they expose from the neighbouring frames.
 
     `warps` is (T, H, W, 2): output pixel [t, y, x] shows the point `warps[t, y, x] = (x', y')` of frame t, in

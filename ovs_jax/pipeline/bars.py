@@ -30,7 +30,9 @@ def find_bars(clip: Clip) -> Bars:
         if not any(bars):
             break
     found = Bars(*bars)
-    leaves_picture = min(height - found.top - found.bottom - height // 8, width - found.left - found.right - width // 8) > 8
+    leaves_picture = (
+        min(height - found.top - found.bottom - height // 8, width - found.left - found.right - width // 8) > 8
+    )
     return found if leaves_picture else Bars()
 
 

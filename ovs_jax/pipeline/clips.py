@@ -52,7 +52,9 @@ def analyze_clip(clip: Clip, bars: Bars, model: Model) -> Iterator[Step]:
     return analyze(pictures, clip.levels, canvas_for(clip, bars, model), model)
 
 
-def render_planned(clip: Clip, bars: Bars, plan: Iterable[tuple[Link, np.ndarray]], model: Model, pad: int = 0) -> Output:
+def render_planned(
+    clip: Clip, bars: Bars, plan: Iterable[tuple[Link, np.ndarray]], model: Model, pad: int = 0
+) -> Output:
     """The second reading, given each frame's link and warp."""
     plan, warps = noting(plan, lambda pair: pair[1])
     # Only bars need the original's pixels again.
@@ -63,7 +65,9 @@ def render_planned(clip: Clip, bars: Bars, plan: Iterable[tuple[Link, np.ndarray
         yield original._replace(planes=with_bars(planes, original.planes, bars)), unseen
 
 
-def _run(clip: Clip, bars: Bars, model: Model, pad: int, warps_for: Callable[[Iterable[Step]], Iterator[np.ndarray]]) -> Output:
+def _run(
+    clip: Clip, bars: Bars, model: Model, pad: int, warps_for: Callable[[Iterable[Step]], Iterator[np.ndarray]]
+) -> Output:
     steps, links = noting(analyze_clip(clip, bars, model), lambda step: step.link)
     with contextlib.closing(prefetch(((next(links), warp) for warp in warps_for(steps)), ahead=32)) as plan:
         yield from render_planned(clip, bars, plan, model, pad)

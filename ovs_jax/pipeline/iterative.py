@@ -28,7 +28,9 @@ class Expanded(NamedTuple):
     connected: bool  # To the frame before.
 
 
-def expand_iteratively(frames: Iterable[tuple[Planes, Link]], levels: Levels, canvas: Canvas, model: Model) -> Iterator[Expanded]:
+def expand_iteratively(
+    frames: Iterable[tuple[Planes, Link]], levels: Levels, canvas: Canvas, model: Model
+) -> Iterator[Expanded]:
     """Each frame's canvas after all rounds. The rounds are chained streams, each a few frames behind the last."""
 
     def start(planes: Planes, link: Link) -> Expanded:
@@ -45,7 +47,9 @@ def expand_iteratively(frames: Iterable[tuple[Planes, Link]], levels: Levels, ca
 
 def nearest_fill(image: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """OVS*: each unseen pixel takes the nearest seen one."""
-    _, nearest = cv2.distanceTransformWithLabels((~seen).astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+    _, nearest = cv2.distanceTransformWithLabels(
+        (~seen).astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
     return image[seen][nearest - 1]
 
 
@@ -63,7 +67,10 @@ def _round(canvases: Iterable[Expanded], levels: Levels, canvas: Canvas, model: 
             matches = observe(features, other_features, config).matches
             evidence = gather_evidence(features, other_features, matches, canvas.stride, config)
             pixels = View(other.image, other.seen[..., None].astype(np.float32))
-            image, mask = map(np.asarray, _carry(features.view, other_features.view, evidence, pixels, model.variables, canvas, config))
+            image, mask = map(
+                np.asarray,
+                _carry(features.view, other_features.view, evidence, pixels, model.variables, canvas, config),
+            )
             total, hits = total + image * (mask > 0.5), hits + (mask > 0.5)
         seen = own.seen | (hits[..., 0] > 0)
         image = np.where(own.seen[..., None], own.image, total / np.maximum(hits, 1))
@@ -74,7 +81,13 @@ def _round(canvases: Iterable[Expanded], levels: Levels, canvas: Canvas, model: 
 
 @partial(jax.jit, static_argnames=("canvas", "config"))
 def _carry(
-    reference: View, neighbor: View, evidence: Evidence, pixels: View, variables: Variables, canvas: Canvas, config: Config
+    reference: View,
+    neighbor: View,
+    evidence: Evidence,
+    pixels: View,
+    variables: Variables,
+    canvas: Canvas,
+    config: Config,
 ) -> tuple[Array, Array]:
     image, mask = extrapolate(*apply_coarse(pixels, align(reference, neighbor, evidence, variables, canvas, config)))
     return jnp.asarray(image), mask

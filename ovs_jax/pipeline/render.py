@@ -34,7 +34,12 @@ class _Held(NamedTuple):
 
 
 def render_stream(
-    frames: Iterable[tuple[Planes, Link]], warps: Iterable[np.ndarray], levels: Levels, canvas: Canvas, model: Model, pad: int = 0
+    frames: Iterable[tuple[Planes, Link]],
+    warps: Iterable[np.ndarray],
+    levels: Levels,
+    canvas: Canvas,
+    model: Model,
+    pad: int = 0,
 ) -> Iterator[Rendered]:
     """Each frame moved by its warp and filled from its neighbours, `pad` pixels larger on every side.
 
@@ -46,13 +51,21 @@ def render_stream(
     layouts = plane_layouts([(plane.shape[0], plane.shape[1]) for plane in first[0]], levels.peak, canvas, pad)
     blacks = np.full(len(layouts), np.nan) if model.config.synthesis.fill else np.array(levels.black)
     schedule = _chained if model.config.synthesis.schedule == "chained" else _iterative
-    for drawn in schedule(itertools.chain([first], frames), iter(warps), layouts, blacks.astype(np.float32), levels, canvas, model):
+    for drawn in schedule(
+        itertools.chain([first], frames), iter(warps), layouts, blacks.astype(np.float32), levels, canvas, model
+    ):
         planes = tuple(_trim(plane, layout) for (plane, _), layout in zip(drawn, layouts, strict=True))
         yield Rendered(planes, _trim(drawn[0][1], layouts[0]))
 
 
 def _chained(
-    frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray], layouts: list[PlaneLayout], blacks: np.ndarray, levels: Levels, canvas: Canvas, model: Model
+    frames: Iterable[tuple[Planes, Link]],
+    warps: Iterator[np.ndarray],
+    layouts: list[PlaneLayout],
+    blacks: np.ndarray,
+    levels: Levels,
+    canvas: Canvas,
+    model: Model,
 ) -> Iterator[list[tuple[Array, Array]]]:
     config, full = model.config.synthesis, layouts[0]
     small = (canvas.height * 8 // canvas.cell, canvas.width * 8 // canvas.cell)
@@ -69,7 +82,18 @@ def _chained(
         warp = next(warps)
         shown = {layout: positions(warp, layout, shown.get(layout)) for layout in set(layouts)}
         outside = outside_tiles(*shown[full], full)
-        border = plan_border(ring.link, ring.thumbnail, np.float32(levels.peak), center, warp, outside, lines, canvas, config.reach, config.sources)
+        border = plan_border(
+            ring.link,
+            ring.thumbnail,
+            np.float32(levels.peak),
+            center,
+            warp,
+            outside,
+            lines,
+            canvas,
+            config.reach,
+            config.sources,
+        )
         yield [
             draw(stack, center, *shown[layout], border, np.int32(index), blacks[index], layout)
             for index, (stack, layout) in enumerate(zip(ring.planes, layouts, strict=True))
@@ -77,13 +101,27 @@ def _chained(
 
 
 def _iterative(
-    frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray], layouts: list[PlaneLayout], blacks: np.ndarray, levels: Levels, canvas: Canvas, model: Model
+    frames: Iterable[tuple[Planes, Link]],
+    warps: Iterator[np.ndarray],
+    layouts: list[PlaneLayout],
+    blacks: np.ndarray,
+    levels: Levels,
+    canvas: Canvas,
+    model: Model,
 ) -> Iterator[list[tuple[Array, Array]]]:
     frames, originals = noting(frames, lambda frame: frame[0])
     for expanded in expand_iteratively(frames, levels, canvas, model):
         warp = next(warps)
         yield [
-            draw_from_canvas(plane, *positions(warp, layout, None), expanded.image[..., index], expanded.seen, blacks[index], layout, canvas)
+            draw_from_canvas(
+                plane,
+                *positions(warp, layout, None),
+                expanded.image[..., index],
+                expanded.seen,
+                blacks[index],
+                layout,
+                canvas,
+            )
             for index, (plane, layout) in enumerate(zip(_padded(next(originals)), layouts, strict=True))
         ]
 

@@ -14,9 +14,11 @@ U = TypeVar("U")
 _WORKERS = min(os.cpu_count() or 1, 8)
 
 
-def parallel_map(function: Callable[[T], U], items: Iterable[T], workers: int = _WORKERS, ahead: int = _WORKERS) -> Generator[U, None, None]:
+def parallel_map(
+    function: Callable[[T], U], items: Iterable[T], workers: int = _WORKERS, ahead: int = _WORKERS
+) -> Generator[U, None, None]:
     """`map` on threads, in order, reading at most `ahead` items early. The threads use the caller's JAX device."""
-    pool, device = ThreadPoolExecutor(workers), jax.config.jax_default_device
+    pool, device = ThreadPoolExecutor(workers), jax.default_device.value
 
     def call(item: T) -> U:
         with jax.default_device(device):

@@ -29,7 +29,7 @@ class Variants:
         def planes() -> Iterator[Frame]:
             return (Frame(index / 30, tuple(cv2.split(frame))) for index, frame in enumerate(frames()))
 
-        self._clip = Clip(planes, next(planes()).planes[0].shape, Levels(255, (0, 0, 0)))  # type: ignore[arg-type]
+        self._clip = Clip(planes, next(planes()).planes[0].shape, Levels(255, (0, 0, 0)))
         self._bars = find_bars(self._clip)
         self._folder = tempfile.TemporaryDirectory()
         self._kept: dict[Any, Path] = {}

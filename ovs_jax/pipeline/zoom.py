@@ -36,11 +36,15 @@ def largest_rectangle(valid: np.ndarray) -> Rectangle:
         # For each column: the tallest run that ends on this row, and how far it extends to each side.
         height = np.where(row, height + 1, 0)
         left = np.where(row, np.maximum(left, np.maximum.accumulate(np.where(row, 0, index + 1))), 0)
-        right = np.where(row, np.minimum(right, np.minimum.accumulate(np.where(row, columns, index)[::-1])[::-1]), columns)
+        right = np.where(
+            row, np.minimum(right, np.minimum.accumulate(np.where(row, columns, index)[::-1])[::-1]), columns
+        )
         area = height * (right - left)
         if area[x := area.argmax()] > best:
             best = area[x]
-            found = Rectangle(left[x] / columns, (y + 1 - height[x]) / rows, (right[x] - left[x]) / columns, height[x] / rows)
+            found = Rectangle(
+                left[x] / columns, (y + 1 - height[x]) / rows, (right[x] - left[x]) / columns, height[x] / rows
+            )
     if found is None:
         raise InputError("no part of the frame is filled in every frame, so there is nothing to crop to")
     return found

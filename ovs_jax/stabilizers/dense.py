@@ -98,7 +98,10 @@ def _plan(
 
 def _warp(wobble: np.ndarray, log_g: complex, e: complex, canvas: Canvas) -> np.ndarray:
     rows, columns = (max(side // canvas.cell, 2) for side in canvas.size)
-    ys, xs = ((np.arange(rows) + 0.5) / rows - 0.5) * canvas.height, ((np.arange(columns) + 0.5) / columns - 0.5) * canvas.width
+    ys, xs = (
+        ((np.arange(rows) + 0.5) / rows - 0.5) * canvas.height,
+        ((np.arange(columns) + 0.5) / columns - 0.5) * canvas.width,
+    )
     output = xs + 1j * ys[:, None]
     shown = np.exp(log_g) * output + e
     move = shown - map_coordinates(wobble, _cells(shown, wobble.shape, canvas), order=1, mode="nearest") - output

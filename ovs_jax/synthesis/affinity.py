@@ -35,7 +35,9 @@ def fixed_affinity(inputs: FineInputs) -> Array:
 
 def _padded(planes: Array) -> Array:
     """Edges repeated by `RADIUS`. As matrix products, so that XLA does not redo the padding for every tap."""
-    rows, columns = (np.pad(np.eye(side, dtype=np.float32), [(RADIUS, RADIUS), (0, 0)], "edge") for side in planes.shape[-2:])
+    rows, columns = (
+        np.pad(np.eye(side, dtype=np.float32), [(RADIUS, RADIUS), (0, 0)], "edge") for side in planes.shape[-2:]
+    )
     return jnp.einsum("yi,...ij,xj->...yx", rows, planes, columns, precision="highest")
 
 

@@ -44,7 +44,13 @@ def coarse_stage(evidence: Evidence, variables: Variables, canvas: Canvas, confi
 
 
 def shared_view(
-    reference: View, neighbor: View, coarse: Array, evidence: Evidence, variables: Variables, canvas: Canvas, config: Config
+    reference: View,
+    neighbor: View,
+    coarse: Array,
+    evidence: Evidence,
+    variables: Variables,
+    canvas: Canvas,
+    config: Config,
 ) -> FineInputs:
     """Warp the neighbour by the coarse stage, and find the flow that is left where both see the scene (Eq. 1-3)."""
     aligned = warp_view(neighbor, coarse / canvas.stride)
@@ -52,12 +58,17 @@ def shared_view(
         from ovs_jax.models.pwc import PWCNet  # Flax takes a while to import, and `fast` never needs it.
 
         network = PWCNet(config.fine.flow_network, config.precision)
-        flow = jnp.asarray(network.apply(variables["flow"], *((view.image * view.mask)[None] for view in (reference, aligned))))[0]
+        flow = jnp.asarray(
+            network.apply(variables["flow"], *((view.image * view.mask)[None] for view in (reference, aligned)))
+        )[0]
         return fine_inputs(reference, aligned, flow, reference.mask)
     # DIS ran before the mesh was known, on what the dominant plane leaves; take the mesh out instead.
     assert evidence.flow is not None
     nodes = canvas.nodes()
-    total = mesh.project(jnp.asarray(evidence.matches.homographies[0]), nodes + canvas.on_grid(evidence.flow.residual)) - nodes
+    total = (
+        mesh.project(jnp.asarray(evidence.matches.homographies[0]), nodes + canvas.on_grid(evidence.flow.residual))
+        - nodes
+    )
     flow = total - warp(coarse, (total - coarse) / canvas.stride)
     return fine_inputs(reference, aligned, flow / canvas.stride, canvas.on_grid(evidence.flow.confidence))
 

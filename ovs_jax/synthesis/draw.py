@@ -41,7 +41,9 @@ def plane_layouts(sizes: list[tuple[int, int]], peak: float, canvas: Canvas, pad
     def layout(size: tuple[int, int]) -> PlaneLayout:
         y, x = (2 ** round(math.log2(whole / part)) for whole, part in zip(sizes[0], size, strict=True))
         extent = (height / y, width / x)
-        return PlaneLayout(size, extent, (tile // y, tile // x), tiles, (pad / y, pad / x), peak, canvas.width / extent[1])
+        return PlaneLayout(
+            size, extent, (tile // y, tile // x), tiles, (pad / y, pad / x), peak, canvas.width / extent[1]
+        )
 
     return [layout(size) for size in sizes]
 
@@ -122,12 +124,14 @@ def draw(
         total, weight, seen = jax.lax.fori_loop(0, sources.slot.shape[1], add_source, zeros)
         is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0
         missing = ~is_own & (seen == 0)
-        fused = _quantize(jnp.where(missing & ~jnp.isnan(black), black, total / jnp.maximum(weight, 1e-36)), ring, layout)
+        fused = _quantize(
+            jnp.where(missing & ~jnp.isnan(black), black, total / jnp.maximum(weight, 1e-36)), ring, layout
+        )
         fused = jnp.where(is_own, _read_tiles(output, corners, layout), fused)
         return _write_tiles(output, corners, fused, layout), _write_tiles(unseen, corners, missing, layout)
 
     own_pixels = _quantize(bicubic_padded(stack, jnp.stack([x, y], -1), center)[..., 0], ring, layout)
-    return jax.lax.fori_loop(0, -(-border.count // TILES_AT_ONCE), draw_batch, (own_pixels, jnp.zeros(x.shape, bool)))
+    return jax.lax.fori_loop(0, -(-border.used // TILES_AT_ONCE), draw_batch, (own_pixels, jnp.zeros(x.shape, bool)))
 
 
 @partial(jax.jit, static_argnames=("layout", "canvas"))

@@ -30,7 +30,7 @@ class Sources(NamedTuple):
 class Border(NamedTuple):
     """The tiles of an output frame that look outside the reference, in batches of `TILES_AT_ONCE`."""
 
-    count: Array  # The entries past this many are filler.
+    used: Array  # The entries past this many are filler.
     tiles: Array  # Each one's number, row by row.
     sources: Sources
 
@@ -48,8 +48,11 @@ def plan_border(
     reach: int,
     count: int,
 ) -> Border:
-    """Choose `count` sources for each of the tiles marked `outside`. `lines` are the y and the x, in analysis pixels, of the
-    first pixel of each row and column of tiles, and of one more. The work grows with the border's area."""
+    """Choose `count` sources for each tile marked `outside`; the work grows with the border's area.
+
+    `lines` are the y and the x, in analysis pixels, of the first pixel of each row and column of tiles,
+    and of one more.
+    """
     ys, xs = lines
     scale = jnp.array([canvas.width, canvas.height])
     shown = jnp.stack(jnp.meshgrid(xs, ys), -1) + mesh.on_grid(warp, ys, xs, canvas.size) * scale
@@ -100,7 +103,7 @@ def compare(links: Link, thumbnails: Array, peak: Array, center: Array, canvas: 
     square, offset = local[..., :1], local[..., 1:]
     variance = jnp.maximum(square - jnp.mean(offset**2, -1, keepdims=True), 0)
     recency = chain.reachable(links, center, reach) / np.maximum(distance, 1) ** 2
-    weight = recency[:, None, None, None] / (1 + variance / _MISMATCH ** 2) ** 1.5
+    weight = recency[:, None, None, None] / (1 + variance / _MISMATCH**2) ** 1.5
     return jnp.moveaxis(jnp.concatenate([weight, offset], -1), 0, 2)
 
 
@@ -133,7 +136,9 @@ def choose_sources(
 
     def take(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         covered, taken = state
-        best = jnp.argmax(jnp.where(taken, -jnp.inf, sum(jnp.log(covered[:, None, k] + worth[..., k]) for k in range(4))), 1)
+        best = jnp.argmax(
+            jnp.where(taken, -jnp.inf, sum(jnp.log(covered[:, None, k] + worth[..., k]) for k in range(4))), 1
+        )
         return (covered + worth[tile, best], taken.at[tile, best].set(True)), (best, ~taken[tile, best])
 
     start = (jnp.full((tiles, 4), 1e-30), jnp.broadcast_to(maps[:, :, 0, 0] == 0, (tiles, frames)))

@@ -12,7 +12,8 @@ from ovs_jax.synthesis.affinity import extrapolated_flow, fixed_affinity
 from ovs_jax.synthesis.fine import FineInputs
 from ovs_jax.types import Variables
 
-_MEAN, _SPREAD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # ImageNet's, for its encoder.
+# ImageNet's, for an encoder that starts from it.
+_MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 def refine(
@@ -20,7 +21,8 @@ def refine(
 ) -> tuple[Array, Variables]:
     """The flow B from the aligned neighbour to the reference over the whole canvas, in cells; and, when
     training, the network's new batch statistics. `inputs` may be a batch; `options` go to the network."""
-    sizes, statistics = config.fine.network, {}
+    sizes = config.fine.network
+    statistics: Any = {}
     if sizes is None or sizes.base == "formula":
         affinity, initial = fixed_affinity(inputs), extrapolated_flow(inputs)
     if sizes is not None:

@@ -23,7 +23,9 @@ def slide(items: Iterable[T], reach: int) -> Iterator[tuple[T, np.int32]]:
         return
     length = 2 * reach + 1
     blank = jax.tree.map(np.zeros_like, first)
-    ring = jax.device_put(jax.tree.map(lambda leaf: np.zeros((length, *leaf.shape), leaf.dtype), blank), may_alias=False)
+    ring = jax.device_put(
+        jax.tree.map(lambda leaf: np.zeros((length, *leaf.shape), leaf.dtype), blank), may_alias=False
+    )
     for index, item in enumerate(itertools.chain([first], items, itertools.repeat(blank, reach))):
         ring = _store(ring, np.int32(index % length), item)
         if index >= reach:

@@ -50,13 +50,17 @@ def open_splits(data_dir: Path | None, config: DataConfig) -> dict[str, Sequence
 def make_sample(pair: Pair, canvas: Canvas, pipeline: Config, *, with_flow: bool = False) -> Sample:
     """Hide the pair's borders, and measure what is left."""
     center = (slice(canvas.pad, canvas.pad + canvas.height), slice(canvas.pad, canvas.pad + canvas.width))
-    reference, neighbor = (describe(np.ascontiguousarray(image[center]), canvas, pipeline) for image in pair[:2])  # type: ignore[index]
-    evidence = gather_evidence(reference, neighbor, observe(reference, neighbor, pipeline).matches, canvas.stride, pipeline)
+    reference, neighbor = (describe(np.ascontiguousarray(image[center]), canvas, pipeline) for image in pair[:2])
+    evidence = gather_evidence(
+        reference, neighbor, observe(reference, neighbor, pipeline).matches, canvas.stride, pipeline
+    )
     flow = (_teacher_flow(pair) if pair.flow is None else pair.flow)[center] if with_flow else None
     return Sample(pair.reference, pair.neighbor[center], (reference.view, neighbor.view), evidence, flow)
 
 
-def batches(runs: Sequence[Any], config: TrainConfig, steps: Iterable[int], *, validation: bool = False) -> Iterator[Sample]:
+def batches(
+    runs: Sequence[Any], config: TrainConfig, steps: Iterable[int], *, validation: bool = False
+) -> Iterator[Sample]:
     """This host's share of each step's batch, as (devices, accumulate, pairs, ...).
 
     Pair i of step s is pair number s × batch + i. Each part of the accumulation is the same set of pairs
@@ -81,4 +85,4 @@ def _teacher_flow(pair: Pair) -> np.ndarray:
     """Real pairs have no true flow; DIS at full effort, on the frames with their borders, stands in."""
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     dis.setFinestScale(0)
-    return dis.calc(*(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in pair[:2]), None)  # type: ignore[arg-type,call-overload]
+    return dis.calc(*(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in pair[:2]), None)

@@ -24,31 +24,49 @@ _FREE_ON_RESUMING = ("steps", "epochs", "validate_every", "log_every", "remat", 
 
 def open_checkpoints(workdir: Path) -> ocp.CheckpointManager:
     """The manager of a run's checkpoints. It clears away any that a killed run left half written."""
-    keep = [checkpoint_managers.LatestN(2), checkpoint_managers.BestN(get_metric_fn=_psnr, n=1, keep_checkpoints_without_metrics=False)]
+    keep = [
+        checkpoint_managers.LatestN(2),
+        checkpoint_managers.BestN(get_metric_fn=_psnr, n=1, keep_checkpoints_without_metrics=False),
+    ]
     options = ocp.CheckpointManagerOptions(
         preservation_policy=checkpoint_managers.AnyPreservationPolicy(keep), best_fn=_psnr, cleanup_tmp_directories=True
     )
     return ocp.CheckpointManager(workdir.absolute() / "checkpoints", options=options)
 
 
-def save(manager: ocp.CheckpointManager, step: int, variables: Variables, optimizer: Any, config: TrainConfig, scores: dict[str, float] | None) -> None:
+def save(
+    manager: ocp.CheckpointManager,
+    step: int,
+    variables: Variables,
+    optimizer: Any,
+    config: TrainConfig,
+    scores: dict[str, float] | None,
+) -> None:
     """Start saving NumPy trees. `scores` are the validation's, if there was one."""
     header = {"version": VERSION, "config": dataclasses.asdict(config), "validation": scores}
     items = ocp.args.Composite(
-        variables=ocp.args.StandardSave(variables), optimizer=ocp.args.StandardSave(optimizer), header=ocp.args.JsonSave(header)
+        variables=ocp.args.StandardSave(variables),
+        optimizer=ocp.args.StandardSave(optimizer),
+        header=ocp.args.JsonSave(header),
     )
     manager.save(step, args=items, metrics=scores, force=True)
 
 
-def restore(manager: ocp.CheckpointManager, step: int, shapes: tuple[Variables, Any], config: TrainConfig) -> tuple[Variables, Any]:
+def restore(
+    manager: ocp.CheckpointManager, step: int, shapes: tuple[Variables, Any], config: TrainConfig
+) -> tuple[Variables, Any]:
     """A step's variables and optimiser, provided that `config` continues the same experiment."""
     folder = Path(manager.directory) / str(step)
     saved = dict(_flattened(dataclasses.asdict(build(TrainConfig, _header(folder)["config"]))))
     for key, value in _flattened(dataclasses.asdict(config)):
         if saved.get(key) != value and not key.startswith(_FREE_ON_RESUMING):
-            raise InputError(f"{folder.parents[1]}: holds a run with {key}={saved.get(key)}, not {value}; choose another workdir")
+            raise InputError(
+                f"{folder.parents[1]}: holds a run with {key}={saved.get(key)}, not {value}; choose another workdir"
+            )
     variables, optimizer = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), tuple(shapes))
-    items = ocp.args.Composite(variables=ocp.args.StandardRestore(variables), optimizer=ocp.args.StandardRestore(optimizer))
+    items = ocp.args.Composite(
+        variables=ocp.args.StandardRestore(variables), optimizer=ocp.args.StandardRestore(optimizer)
+    )
     try:
         restored = manager.restore(step, args=items)
     except Exception as error:  # Orbax and TensorStore raise many kinds, plain `Exception` among them.
@@ -59,11 +77,22 @@ def restore(manager: ocp.CheckpointManager, step: int, shapes: tuple[Variables, 
 def read_best(workdir: Path) -> Model:
     """The networks of the checkpoint that validated best, or of the latest if none was validated.
     Given one numbered checkpoint folder, that checkpoint."""
-    folders = [workdir] if (workdir / "header").is_dir() else [each for each in workdir.glob("checkpoints/*") if each.name.isdecimal()]
+    folders = (
+        [workdir]
+        if (workdir / "header").is_dir()
+        else [each for each in workdir.glob("checkpoints/*") if each.name.isdecimal()]
+    )
     if not folders:
         raise InputError(f"{workdir}: holds no checkpoint")
     headers = {folder: _header(folder) for folder in folders}
-    best = max(folders, key=lambda folder: ((headers[folder]["validation"] or {"psnr": -np.inf})["psnr"], len(folder.name), folder.name))
+    best = max(
+        folders,
+        key=lambda folder: (
+            (headers[folder]["validation"] or {"psnr": -np.inf})["psnr"],
+            len(folder.name),
+            folder.name,
+        ),
+    )
     try:
         with ocp.StandardCheckpointer() as checkpointer:
             variables = checkpointer.restore(best.absolute() / "variables")

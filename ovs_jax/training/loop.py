@@ -20,6 +20,7 @@ from ovs_jax.training import checkpoints, validation
 from ovs_jax.training.batches import batches, open_splits, training_canvas
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.log import Log
+from ovs_jax.training.losses import Terms
 from ovs_jax.training.objectives import synthesize
 from ovs_jax.training.step import State, learning_rate, new_state, starting_variables, state_shapes, train_step
 from ovs_jax.types import Variables
@@ -46,14 +47,20 @@ def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
             return True
         splits = open_splits(data_dir, config.data)
         log = stack.enter_context(contextlib.closing(Log(workdir, step)))
-        log.say(f"{config.stage} stage on {jax.device_count()} × {jax.devices()[0].device_kind}, steps {step} to {config.total_steps}")
+        hardware = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
+        log.say(f"{config.stage} stage on {hardware}, steps {step} to {config.total_steps}")
         validate, state = _validator(splits["validation"], config, log), devices.replicate(state)
         if not step:
             validate(state.variables, 0)
         signalled = stack.enter_context(_stop_signals())
         update = devices.on_all_devices(partial(train_step, config=config), donate=True)
-        stream = stack.enter_context(contextlib.closing(prefetch(map(devices.scatter, batches(splits["train"], config, range(step, config.total_steps))))))
-        meter, stopping, pending = _Meter(config, log), False, []
+        stream = stack.enter_context(
+            contextlib.closing(
+                prefetch(map(devices.scatter, batches(splits["train"], config, range(step, config.total_steps))))
+            )
+        )
+        meter, stopping = _Meter(config, log), False
+        pending: list[Terms] = []
         while step < config.total_steps and not stopping:
             with meter.waiting():
                 batch = next(stream)
@@ -71,7 +78,9 @@ def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
                 checkpoints.save(manager, step, *devices.first_copy(state), config, scores)
                 meter.restart()
         manager.wait_until_finished()
-        log.say(f"saved step {step} in {workdir}" + ("" if step == config.total_steps else "; the same command resumes"))
+        log.say(
+            f"saved step {step} in {workdir}" + ("" if step == config.total_steps else "; the same command resumes")
+        )
         return step == config.total_steps
 
 
@@ -81,15 +90,18 @@ def _validator(runs: Sequence[Any], config: TrainConfig, log: Log) -> Callable[[
     carry = devices.on_all_devices(lambda variables, batch: jax.lax.map(jax.vmap(partial(one, variables)), batch))
 
     def validate(variables: Variables, step: int) -> dict[str, float]:
-        sums, pictures = [], []
+        sums: list[np.ndarray] = []
+        pictures: list[np.ndarray] = []
         for batch in batches(runs, config, range(math.ceil(config.validation_pairs / config.batch)), validation=True):
             both = (batch, devices.local_copies(carry(variables, batch)))
             for index in np.ndindex(batch.truth.shape[:3]):
                 sample, carried = jax.tree.map(lambda leaf, index=index: leaf[index], both)
-                result = validation.judge(sample, carried, validation.scored_pixels(sample.evidence.matches, canvas), canvas)
+                result = validation.judge(
+                    sample, carried, validation.scored_pixels(sample.evidence.matches, canvas), canvas
+                )
                 sums.append(result.sums)
                 pictures += [result.picture] * (len(pictures) < _PICTURES)
-        scores = validation.summarize(np.reshape(devices.gather(np.float32(sums)), (-1, 4)))
+        scores = validation.summarize(np.reshape(devices.gather(np.array(sums, np.float32)), (-1, 4)))
         log.scalars(step, "validation", scores)
         log.picture(step, "validation/synthesised_and_true", np.vstack(pictures))
         return scores

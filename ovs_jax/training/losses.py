@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from ovs_jax.models.pwc import FLOW_SCALE, LEVELS, pad_to_pyramid
-from ovs_jax.synthesis.coarse import RADIUS
 from ovs_jax.ops import mesh
 from ovs_jax.ops.filters import edges, pool
+from ovs_jax.synthesis.coarse import RADIUS
 from ovs_jax.synthesis.extrapolate import extrapolate
 from ovs_jax.training.config import LossConfig
 from ovs_jax.types import Canvas, Matches, View
@@ -18,7 +18,9 @@ Terms = dict[str, Array]  # "loss" is the total.
 
 def fine_loss(aligned: View, flow: Array, truth: Array, config: LossConfig) -> Terms:
     """L = L_I + 2 L_G + 2 L_M, for the aligned neighbour Î, the propagated flow B and the true canvas I^g."""
-    moved = extrapolate(View(jnp.concatenate([aligned.image, edges(aligned.image)], -1), aligned.mask), flow)  # Eq. 13-15
+    moved = extrapolate(
+        View(jnp.concatenate([aligned.image, edges(aligned.image)], -1), aligned.mask), flow
+    )  # Eq. 13-15
     image = jnp.mean(jnp.abs(moved.image[..., :3] - truth + _EPSILON) * moved.mask)  # Eq. 16
     edge = jnp.mean(jnp.abs(moved.image[..., 3:] - edges(truth) + _EPSILON) * moved.mask)  # Eq. 17
     mask = jnp.mean((aligned.mask * moved.mask - aligned.mask) ** 2)  # Eq. 18

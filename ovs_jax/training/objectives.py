@@ -26,18 +26,24 @@ def objective(variables: Variables, batch: Sample, config: TrainConfig) -> tuple
         assert pipeline.fine.flow_network and batch.flow is not None
         network = PWCNet(pipeline.fine.flow_network, pipeline.precision)
         pair = (_center(jnp.asarray(batch.truth), canvas) / 255, batch.neighbor / 255)
-        return flow_loss(list(network.apply(variables["flow"], *pair, method="pyramid")), jnp.asarray(batch.flow), config.loss), {}
+        return flow_loss(
+            network.bind(variables["flow"]).pyramid(*map(jnp.asarray, pair)), jnp.asarray(batch.flow), config.loss
+        ), {}
 
     if config.stage == "coarse":
 
         def terms(sample: Sample) -> Terms:
             motion = mesh_motion(sample.evidence.matches, variables, canvas, pipeline)
-            return coarse_loss(motion, mesh_vertices(canvas, pipeline.coarse.cell), sample.evidence.matches, canvas, config.loss)
+            return coarse_loss(
+                motion, mesh_vertices(canvas, pipeline.coarse.cell), sample.evidence.matches, canvas, config.loss
+            )
 
         return jax.tree.map(jnp.mean, jax.vmap(terms)(batch)), {}
 
     coarse = jax.vmap(partial(coarse_stage, variables=variables, canvas=canvas, config=pipeline))(batch.evidence)
-    inputs = jax.vmap(partial(shared_view, variables=variables, canvas=canvas, config=pipeline))(*batch.views, coarse, batch.evidence)
+    inputs = jax.vmap(partial(shared_view, variables=variables, canvas=canvas, config=pipeline))(
+        *batch.views, coarse, batch.evidence
+    )
     flow, statistics = refine(inputs, variables, pipeline, train=True, axis_name=AXIS, remat=config.remat)
     aligned, flow = apply_coarse(_padded(batch.neighbor, canvas), Alignment(coarse, flow * canvas.stride))
     return fine_loss(aligned, flow, jnp.asarray(batch.truth) / 255, config.loss), statistics

@@ -48,7 +48,9 @@ def new_state(variables: Variables, config: TrainConfig) -> State:
 def state_shapes(config: TrainConfig) -> State:
     """The state's structure, without its values."""
     networks = config.pipeline.networks().items()
-    return jax.eval_shape(lambda: new_state({name: initialize(name, sizes, jax.random.key(0)) for name, sizes in networks}, config))
+    return jax.eval_shape(
+        lambda: new_state({name: initialize(name, sizes, jax.random.key(0)) for name, sizes in networks}, config)
+    )
 
 
 def starting_variables(config: TrainConfig) -> Variables:
@@ -91,7 +93,10 @@ def train_step(state: State, batch: Sample, stop: Array, config: TrainConfig) ->
     (gradient, statistics), terms = jax.lax.scan(add_part, (jax.tree.map(jnp.zeros_like, params), statistics), batch)
     gradient, terms = jax.lax.pmean((gradient, jax.tree.map(jnp.mean, terms)), AXIS)
     updates, optimizer = make_optimizer(config).update(gradient, state.optimizer, params)
-    new, old = ({"params": optax.apply_updates(params, updates), **statistics}, optimizer), (state.variables[config.stage], state.optimizer)
+    new, old = (
+        ({"params": optax.apply_updates(params, updates), **statistics}, optimizer),
+        (state.variables[config.stage], state.optimizer),
+    )
     finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((terms, new))]).all()
     trained, optimizer = jax.tree.map(partial(jnp.where, finite), new, old)
     report = {**terms, "gradient_norm": optax.tree.norm(gradient), "skipped": ~finite, "stop": jax.lax.pmax(stop, AXIS)}

@@ -23,7 +23,9 @@ def judge(sample: Sample, carried: View, scored: np.ndarray, canvas: Canvas) -> 
     covering less never pays."""
     own = np.pad(np.ones(canvas.size, bool), canvas.pad)
     reached = own | (np.asarray(carried.mask)[..., 0] > 0.5)
-    image = np.where(own[..., None], sample.truth, np.clip(np.nan_to_num(carried.image) * 255 + 0.5, 0, 255).astype(np.uint8))
+    image = np.where(
+        own[..., None], sample.truth, np.clip(np.nan_to_num(carried.image) * 255 + 0.5, 0, 255).astype(np.uint8)
+    )
     filled = nearest_fill(image, reached)
     similarity = ssim_map(*(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (filled, sample.truth)))
     error = np.square(filled[scored].astype(float) - sample.truth[scored]).sum() / 3
@@ -35,7 +37,9 @@ def scored_pixels(matches: Matches, canvas: Canvas) -> np.ndarray:
     """The border pixels that the neighbour saw, going by the dominant plane: the same for every network."""
     shift = np.array([[1, 0, -canvas.pad], [0, 1, -canvas.pad], [0, 0, 1]])
     flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
-    seen = cv2.warpPerspective(np.ones(canvas.size, np.uint8), matches.homographies[0] @ shift, canvas.padded_size[::-1], flags=flags)
+    seen = cv2.warpPerspective(
+        np.ones(canvas.size, np.uint8), matches.homographies[0] @ shift, canvas.padded_size[::-1], flags=flags
+    )
     return (seen > 0) & ~np.pad(np.ones(canvas.size, bool), canvas.pad)
 
 

@@ -133,7 +133,7 @@ def _readable_frames(container: InputContainer, stream: av.VideoStream, damage: 
     promised = (container.duration or 0) / av.time_base
     if container.format.name == "avi":  # FFmpeg shortens a cut-off AVI's duration, but not its frame count.
         promised = float(stream.frames * (stream.time_base or 0))
-    if end > start and end - min(start, 0) < promised - max(0.25, 4 / frame_rate(stream)):
+    if end > start and end - min(start, 0) < promised - max(0.25, 4 / float(frame_rate(stream))):
         damage.add(end - start)
 
 

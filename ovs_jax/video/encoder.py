@@ -108,7 +108,8 @@ def _choose_format(codec: av.Codec, source: Source, size: tuple[int, int]) -> st
         formats = [name for name in formats if not name.startswith("yuvj")]
     if codec.name in _DEFAULTS:  # Players expect YUV from these.
         formats = [name for name in formats if not name.startswith("gbr")]
-    return wanted if wanted in formats else av.codec.find_best_pix_fmt_of_list(formats, wanted)[0].name
+    nearest, _ = av.codec.find_best_pix_fmt_of_list(formats, wanted, pixels.has_alpha(wanted))
+    return wanted if wanted in formats or nearest is None else nearest.name
 
 
 def _options(codec: str, encoding: Encoding, first: av.VideoFrame) -> dict[str, str]:

@@ -45,7 +45,7 @@ class Source:
 
         def frames() -> Iterator[Frame]:
             for frame in self.decoded():
-                yield Frame(frame.time, pixels.planes_of(frame), (frame.pts, frame.duration))
+                yield Frame(frame.time, pixels.planes_of(frame), (frame.pts or 0, frame.duration))
 
         return Clip(frames, (self.first.height, self.first.width), levels, float(self.pixel_aspect))
 

@@ -42,7 +42,7 @@ def carry_tracks(original: InputContainer, path: Path, output: OutputContainer, 
             left_out.append(f"{stream.index} ({stream.type})")
             continue
         target.metadata.update(_tags(stream.metadata))
-        target.disposition = stream.disposition.value
+        target.disposition = stream.disposition
         targets[stream.index] = target
     if left_out:
         _LOG.warning("%s: left out what the output cannot hold: track %s", path, ", ".join(left_out))

@@ -46,17 +46,21 @@ def write_like(source: Source, frames: Iterable[Frame], size: tuple[int, int], p
         _name_losses(source, context.pix_fmt or "", output.format.name)
         output.start_encoding()
         like = source.first.reformat(format=source.format)
+        assert source.first.time_base and context.time_base
+        per_tick = source.first.time_base / context.time_base
         other, last = next(others, None), None
         for frame in frames:
             picture = pixels.frame_of(frame.planes, source.format)
             picture.colorspace, picture.color_range = like.colorspace, like.color_range
             picture = picture.reformat(
                 format=context.pix_fmt,
-                dst_colorspace="ITU709" if like.format.is_rgb and context.format and not context.format.is_rgb else None,
+                dst_colorspace="ITU709"
+                if like.format.is_rgb and context.format and not context.format.is_rgb
+                else None,
                 dst_color_range=context.color_range,
             )
             picture.color_primaries, picture.color_trc = context.color_primaries, context.color_trc
-            stamp, duration = (round(ticks * source.first.time_base / context.time_base) for ticks in frame.stamp)
+            stamp, duration = (round(ticks * per_tick) for ticks in frame.stamp)
             picture.pts = last = stamp if last is None else max(stamp, last + 1)
             picture.duration, picture.time_base = duration, context.time_base
             for packet in stream.encode(picture):

@@ -46,4 +46,6 @@ def read_weights(path: Path) -> Model:
 def check_version(version: int, newest: int, path: Path) -> None:
     """Refuse what a later release stored."""
     if version > newest:
-        raise InputError(f"{path}: has format version {version}, and this release reads up to {newest}; upgrade ovs-jax")
+        raise InputError(
+            f"{path}: has format version {version}, and this release reads up to {newest}; upgrade ovs-jax"
+        )

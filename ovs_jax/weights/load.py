@@ -16,7 +16,9 @@ Preset = str | Config | Model | None
 _OF_THE_WEIGHTS = ("canvas", "coarse", "fine", "precision")  # Networks hold only at the settings they learnt with.
 
 
-def load_model(preset: Preset = None, weights: str | Path | None = None, settings: Mapping[str, Any] | None = None) -> Model:
+def load_model(
+    preset: Preset = None, weights: str | Path | None = None, settings: Mapping[str, Any] | None = None
+) -> Model:
     """The pipeline for a preset's name, a `Config`, or a `Model` as it is.
 
     `weights` is a training workdir or an exported file. It brings its own pipeline; a preset given with it
