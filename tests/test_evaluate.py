@@ -122,7 +122,7 @@ def test_every_output_with_a_peer_a_broken_clip_and_a_hostile_name(nus, shaky, t
     page = (tmp_path / "out/report.html").read_text()
     assert all(text in page for text in ("=1+1 &lt;b&gt;&amp;", "<polyline", "data:image/jpeg"))
     assert "<b>" not in page
-    assert "http" not in page.replace("base64,", "\n").splitlines()[1]
+    assert "://" not in page
 
 
 def test_names_stay_text_in_markdown_and_latex():

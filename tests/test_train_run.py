@@ -117,12 +117,9 @@ def test_a_workdir_and_its_export_stabilise_and_evaluate(trained, shaky, video, 
     # Other weights under the same name are evaluated anew.
     options = ["--nus_dir", str(video), "--out_dir", str(tmp_path), "--max_frames", "3", "--checkpoints", str(weights)]
     assert evaluate(options) == 0
-    assert ovs_jax_command(["export", str(trained / "checkpoints/10"), "-o", str(weights), "--overwrite"]) == 0
-    assert ovs_jax_command(["export", str(trained / "checkpoints/12"), "-o", str(tmp_path / "other.npz")]) == 0
+    shutil.copy(ROOT / "tests/data/weights_v1.npz", weights)
     assert evaluate(options) == 0
-    shutil.copy(tmp_path / "other.npz", weights)
-    assert evaluate(options) == 0
-    assert len(list((tmp_path / "cache").iterdir())) >= 4 + 2
+    assert len(list((tmp_path / "cache").iterdir())) == 4 + 2
 
 
 def test_a_weights_file_never_runs_code_and_a_bad_one_is_named(trained, tmp_path):

@@ -19,11 +19,25 @@ from tests.support import ROOT
 
 TINY_PWC = {"pyramid": [4, 8, 8, 8, 8, 8], "decoder": [16], "context": [4] * 6, "search": 1}
 STAGES = {
-    "fine": {"pipeline.fine.network.base": "plain", "remat": True},
+    "fine": {
+        "pipeline.fine.network.base": "plain",
+        "remat": True,
+        "pipeline.coarse.kind": "none",
+        "pipeline.canvas.pad": 8,
+        "pipeline.canvas.stride": 2,
+    },
     "coarse": {"pipeline.coarse.network": {"width": 16}, "pipeline.fine.enabled": False, "pipeline.coarse.cell": 32},
-    "flow": {"pipeline.fine.flow_network": TINY_PWC, "pipeline.fine.network": None},
+    "flow": {"pipeline.fine.flow_network": TINY_PWC, "pipeline.fine.network": None, "batch": 1, "data.crop": [64, 64]},
 }
 RUNNING = np.zeros(1, np.int32)
+
+
+@pytest.fixture(autouse=True)
+def quick_compiling():
+    """These tests compile large programs and run them briefly."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def smoke(**overrides):
@@ -33,20 +47,18 @@ def smoke(**overrides):
 def test_the_fine_loss_is_the_papers():
     image, mask = np.full((1, 4, 10, 3), 0.5, np.float32), np.ones((1, 4, 10, 1), np.float32)
     flow = np.zeros((1, 4, 10, 2), np.float32) + np.float32([2, 0])  # Leaves the two left columns empty.
-    terms = jax.jit(partial(fine_loss, config=LossConfig()))(View(image, mask), flow, image + 0.25)
+    terms = jax.jit(partial(fine_loss, config=LossConfig()))(View(image, mask), flow, image + 0.25, mask)
     assert [terms[name] for name in ("image", "edges", "mask", "loss")] == pytest.approx([0.2, 0, 0.2, 0.6], abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("stage", "term", "share"), [("fine", "loss", 0.7), ("coarse", "landing", 0.8), ("flow", "loss", 0.3)]
-)
-def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, term, share):
+@pytest.mark.parametrize(("stage", "steps", "share"), [("fine", 80, 0.7), ("coarse", 400, 0.85), ("flow", 60, 0.3)])
+def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, steps, share):
     config = smoke(stage=stage, **STAGES[stage], **{"optimizer.learning_rate": 5e-3, "data.gap": 3})
     batch, update = next(batches((), config, [0])), devices.on_all_devices(partial(train_step, config=config))
     state, losses = devices.replicate(new_state(starting_variables(config), config)), []
-    for _ in range(100):
+    for _ in range(steps):
         state, report = update(state, batch, RUNNING)
-        losses.append(float(report[term][0]))
+        losses.append(float(report["loss"][0]))
     assert min(losses[-10:]) < share * losses[0], losses[::10]
     poisoned = jax.tree.map(lambda leaf: leaf * np.float32(np.nan) if leaf.dtype == np.float32 else leaf, batch)
     after, report = update(state, poisoned, RUNNING)

@@ -42,7 +42,7 @@ def pair_motions(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     motions = np.zeros((2, len(frames) - 1, 3, 3)) + np.eye(3)
     for t in range(len(frames) - 1):
         corners = tracking.find_corners(grays[t])
-        moved, kept = tracking.track(grays[t], grays[t + 1], corners)
+        moved, kept = tracking.track(grays[t], grays[t + 1], corners, window=21)
         for kind, fit in enumerate((tracking.fit_similarity, tracking.fit_homography)):
             if (motion := fit(corners[kept], moved[kept])) is not None:
                 motions[kind, t] = motion

@@ -38,6 +38,7 @@ def splat_mean(values: Array, flow: Array, mask: Array) -> tuple[Array, Array]:
 
 
 def reverse_flow(flow: Array, mask: Array) -> tuple[Array, Array]:
-    """Eq. 2: turn a flow from A to B, valid in `mask`, into the flow from B to A and the shared view."""
-    reversed_flow, hits = splat_mean(-flow, flow, mask)
+    """Eq. 2: turn a flow from A to B, valid in `mask`, into the flow from B to A and the shared view.
+    Any channels after the flow's two travel with it unchanged."""
+    reversed_flow, hits = splat_mean(jnp.concatenate([-flow[..., :2], flow[..., 2:]], -1), flow[..., :2], mask)
     return reversed_flow, (hits > 0).astype(jnp.float32)

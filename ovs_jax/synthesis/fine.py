@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ovs_jax.ops.filters import edges
-from ovs_jax.ops.splat import splat_mean
+from ovs_jax.ops.splat import reverse_flow
 from ovs_jax.types import View
 
 
@@ -28,9 +28,8 @@ class FineInputs(NamedTuple):
 def fine_inputs(reference: View, aligned: View, ref_to_aligned: Array, confidence: Array) -> FineInputs:
     """Eq. 1-3, from a flow and its confidence on the reference's grid."""
     flow = ref_to_aligned * reference.mask
-    # Eq. 2, with the confidence carried along.
-    carried, hits = splat_mean(jnp.concatenate([-flow, confidence], -1), flow, reference.mask)
-    shared = (hits > 0) * aligned.mask
+    carried, reached = reverse_flow(jnp.concatenate([flow, confidence], -1), reference.mask)
+    shared = reached * aligned.mask
     return FineInputs(
         reference.image,
         aligned.image,

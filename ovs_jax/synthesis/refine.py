@@ -33,6 +33,7 @@ def refine(
             variables["fine"], stacked.reshape(-1, *stacked.shape[-3:]), train, mutable=["batch_stats"] * train
         )
         kappa, flow = jnp.moveaxis(kappa.reshape(*stacked.shape[:-1], -1), -1, 0), flow.reshape(*stacked.shape[:-1], 2)
+        flow = flow / config.canvas.stride  # The head speaks in pixels, so that a step of Adam is a small one.
         if sizes.base == "formula":
             affinity, initial = affinity * jnp.exp(jnp.clip(kappa, -10, 10)), initial + flow
         else:

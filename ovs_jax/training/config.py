@@ -26,6 +26,7 @@ class LossConfig:
 
     edges: float = at_least(0, default=2.0)  # λ1 of Table 6, on L_G.
     mask: float = at_least(0, default=2.0)  # λ2, on L_M.
+    interior: float = at_least(0, default=1.0)  # Of the pixels in L_I and L_G that the reference saw itself.
     coarse: tuple[float, float, float] = at_least(0, default=(10.0, 40.0, 40.0))  # Motion, landing, shape.
     levels: tuple[float, float, float, float, float] = at_least(0, default=(0.32, 0.08, 0.02, 0.01, 0.005))
 

@@ -11,19 +11,23 @@ from ovs_jax.synthesis.extrapolate import extrapolate
 from ovs_jax.training.config import LossConfig
 from ovs_jax.types import Canvas, Matches, View
 
+_COVERED = 0.5
 _EPSILON = 1e-12  # ε of Eq. 16 and 17.
 
 Terms = dict[str, Array]  # "loss" is the total.
 
 
-def fine_loss(aligned: View, flow: Array, truth: Array, config: LossConfig) -> Terms:
-    """L = L_I + 2 L_G + 2 L_M, for the aligned neighbour Î, the propagated flow B and the true canvas I^g."""
-    moved = extrapolate(
-        View(jnp.concatenate([aligned.image, edges(aligned.image)], -1), aligned.mask), flow
-    )  # Eq. 13-15
-    image = jnp.mean(jnp.abs(moved.image[..., :3] - truth + _EPSILON) * moved.mask)  # Eq. 16
-    edge = jnp.mean(jnp.abs(moved.image[..., 3:] - edges(truth) + _EPSILON) * moved.mask)  # Eq. 17
-    mask = jnp.mean((aligned.mask * moved.mask - aligned.mask) ** 2)  # Eq. 18
+def fine_loss(aligned: View, flow: Array, truth: Array, own: Array, config: LossConfig) -> Terms:
+    """L = L_I + 2 L_G + 2 L_M, for the aligned neighbour Î, the propagated flow B and the true canvas I^g.
+    `own` is the reference's mask."""
+    mask = (aligned.mask > 0.5).astype(jnp.float32)
+    moved = extrapolate(View(jnp.concatenate([aligned.image, edges(aligned.image)], -1), mask), flow)  # Eq. 13-15
+    # A pixel counts as covered once half a pixel lands on it. Otherwise L_M punishes every true stretch and shift.
+    covered = jnp.minimum(moved.mask / _COVERED, 1)
+    weight = covered * (1 - (1 - config.interior) * own)
+    image = jnp.mean(jnp.abs(moved.image[..., :3] - truth + _EPSILON) * weight)  # Eq. 16
+    edge = jnp.mean(jnp.abs(moved.image[..., 3:] - edges(truth) + _EPSILON) * weight)  # Eq. 17
+    mask = jnp.mean((mask * covered - mask) ** 2)  # Eq. 18
     return {"loss": image + config.edges * edge + config.mask * mask, "image": image, "edges": edge, "mask": mask}
 
 

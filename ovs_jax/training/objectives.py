@@ -45,8 +45,9 @@ def objective(variables: Variables, batch: Sample, config: TrainConfig) -> tuple
         *batch.views, coarse, batch.evidence
     )
     flow, statistics = refine(inputs, variables, pipeline, train=True, axis_name=AXIS, remat=config.remat)
-    aligned, flow = apply_coarse(_padded(batch.neighbor, canvas), Alignment(coarse, flow * canvas.stride))
-    return fine_loss(aligned, flow, jnp.asarray(batch.truth) / 255, config.loss), statistics
+    neighbor = _padded(batch.neighbor, canvas)
+    aligned, flow = apply_coarse(neighbor, Alignment(coarse, flow * canvas.stride))
+    return fine_loss(aligned, flow, jnp.asarray(batch.truth) / 255, neighbor.mask, config.loss), statistics
 
 
 def synthesize(variables: Variables, sample: Sample, canvas: Canvas, pipeline: Config) -> View:

@@ -63,7 +63,8 @@ def starting_variables(config: TrainConfig) -> Variables:
     if missing := [name for name in networks if name not in given and name != config.stage]:
         raise InputError(f"the {config.stage} stage runs on trained {' and '.join(missing)} weights: set init.weights")
     if config.stage not in given:
-        fresh = jax.jit(partial(initialize, config.stage, networks[config.stage]))(jax.random.key(config.seed))
+        key = jax.random.key(config.seed, impl="rbg")  # The default generator takes five times as long to compile.
+        fresh = jax.jit(partial(initialize, config.stage, networks[config.stage]))(key)
         given[config.stage] = (fresh, "the new network")
         if config.stage == "fine" and config.init.encoder:
             encoder = widen_stem(read_resnet(config.init.encoder))
@@ -90,7 +91,9 @@ def train_step(state: State, batch: Sample, stop: Array, config: TrainConfig) ->
         gradient, (terms, statistics) = jax.grad(loss, has_aux=True)(params, carry[1], part)
         return (jax.tree.map(lambda total, new: total + new / config.accumulate, carry[0], gradient), statistics), terms
 
-    (gradient, statistics), terms = jax.lax.scan(add_part, (jax.tree.map(jnp.zeros_like, params), statistics), batch)
+    start = (jax.tree.map(jnp.zeros_like, params), statistics)
+    # Without accumulation there is no loop: XLA's CPU convolutions are slower inside one.
+    (gradient, statistics), terms = jax.lax.scan(add_part, start, batch, unroll=config.accumulate == 1)
     gradient, terms = jax.lax.pmean((gradient, jax.tree.map(jnp.mean, terms)), AXIS)
     updates, optimizer = make_optimizer(config).update(gradient, state.optimizer, params)
     new, old = (
