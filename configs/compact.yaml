@@ -1,17 +1,18 @@
-# A compact affinity U-Net on top of the `fast` preset, small enough to train on two CPU cores.
-# docs/training.md gives what this run reaches.
+# A compact affinity U-Net on top of the `fast` preset, small enough to train on a CPU in minutes.
+# docs/results.md gives what this run reaches.
 stage: fine
 preset: fast
 pipeline:
-  canvas: {pad: 16}
+  canvas: {pad: 24}
   fine:
-    network: {width: 8, blocks: [1, 1], decoder: [24, 16], base: formula}
+    network: {width: 4, blocks: [1, 1], decoder: [16, 8], base: formula}
     steps: 4
-data: {crop: [96, 128], short_side: 180, gap: 3}
-optimizer: {learning_rate: 1.0e-3, halve_every: 1}
+data: {crop: [96, 160], short_side: 180, gap: 7}
+optimizer: {learning_rate: 2.0e-3, halve_every: 1}
+loss: {interior: 0.05, edges: 0.5, mask: 0.5}
 batch: 8
 epoch: 640
 epochs: 3
 validation_pairs: 128
-validate_every: 80
-log_every: 40
+validate_every: 60
+log_every: 60

@@ -30,7 +30,7 @@ def score_crops(folder: Path, rows: Sequence[Method], pairs: int) -> dict[str, d
 
     def sums(number: int) -> list[np.ndarray]:
         pair, results = draw_pair(runs, number, VALIDATION_SEED, data, _PAD), []
-        scored = validation.scored_pixels(make_sample(pair, plain, sparse).evidence.matches, plain)
+        scored = validation.scored_pixels(make_sample(pair, plain, sparse).camera, plain)
         for model in filter(None, (row.synthesis for row in rows)):
             canvas = dataclasses.replace(plain, stride=model.config.canvas.stride)
             sample = make_sample(pair, canvas, model.config)

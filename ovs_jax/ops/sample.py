@@ -95,7 +95,7 @@ def _weigh_taps(
         chex.assert_equal(tuple(batch), row.shape[: len(batch)])
         layer = jnp.arange(math.prod(batch)).reshape(*batch, *[1] * (row.ndim - len(batch)))
     index = (layer * height + row) * width + column
-    flat = jnp.reshape(image, (-1, channels))
+    flat = jnp.asarray(image).reshape(-1, channels)
     length = len(flat) - (len(row_weights) - 1) * (width + 1)
 
     def tap(offset: int) -> Array:

@@ -28,6 +28,7 @@ class Sample(NamedTuple):
     neighbor: np.ndarray  # Only its centre, 8-bit.
     views: tuple[View, View]  # The two centres on the canvas's grid.
     evidence: Evidence
+    camera: np.ndarray  # (3, 3): the similarity from reference to neighbour, whichever stages are on.
     flow: np.ndarray | None  # From centre to centre, for the flow stage.
 
 
@@ -51,11 +52,17 @@ def make_sample(pair: Pair, canvas: Canvas, pipeline: Config, *, with_flow: bool
     """Hide the pair's borders, and measure what is left."""
     center = (slice(canvas.pad, canvas.pad + canvas.height), slice(canvas.pad, canvas.pad + canvas.width))
     reference, neighbor = (describe(np.ascontiguousarray(image[center]), canvas, pipeline) for image in pair[:2])
-    evidence = gather_evidence(
-        reference, neighbor, observe(reference, neighbor, pipeline).matches, canvas.stride, pipeline
-    )
+    seen = observe(reference, neighbor, pipeline)
+    evidence = gather_evidence(reference, neighbor, seen.matches, canvas.stride, pipeline)
     flow = (_teacher_flow(pair) if pair.flow is None else pair.flow)[center] if with_flow else None
-    return Sample(pair.reference, pair.neighbor[center], (reference.view, neighbor.view), evidence, flow)
+    return Sample(
+        pair.reference,
+        pair.neighbor[center],
+        (reference.view, neighbor.view),
+        evidence,
+        seen.similarity.astype(np.float32),
+        flow,
+    )
 
 
 def batches(

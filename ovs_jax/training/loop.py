@@ -96,9 +96,7 @@ def _validator(runs: Sequence[Any], config: TrainConfig, log: Log) -> Callable[[
             both = (batch, devices.local_copies(carry(variables, batch)))
             for index in np.ndindex(batch.truth.shape[:3]):
                 sample, carried = jax.tree.map(lambda leaf, index=index: leaf[index], both)
-                result = validation.judge(
-                    sample, carried, validation.scored_pixels(sample.evidence.matches, canvas), canvas
-                )
+                result = validation.judge(sample, carried, validation.scored_pixels(sample.camera, canvas), canvas)
                 sums.append(result.sums)
                 pictures += [result.picture] * (len(pictures) < _PICTURES)
         scores = validation.summarize(np.reshape(devices.gather(np.array(sums, np.float32)), (-1, 4)))

@@ -8,7 +8,7 @@ import numpy as np
 from ovs_jax.evaluation.similarity import psnr, ssim_map
 from ovs_jax.pipeline.iterative import nearest_fill
 from ovs_jax.training.batches import Sample
-from ovs_jax.types import Canvas, Matches, View
+from ovs_jax.types import Canvas, View
 
 
 class BorderResult(NamedTuple):
@@ -33,22 +33,17 @@ def judge(sample: Sample, carried: View, scored: np.ndarray, canvas: Canvas) -> 
     return BorderResult(sums, np.hstack([image * reached[..., None], sample.truth]))
 
 
-def scored_pixels(matches: Matches, canvas: Canvas) -> np.ndarray:
-    """The border pixels that the neighbour saw, going by the dominant plane: the same for every network."""
+def scored_pixels(camera: np.ndarray, canvas: Canvas) -> np.ndarray:
+    """The border pixels that the neighbour saw, going by the camera's similarity: the same for every network."""
     shift = np.array([[1, 0, -canvas.pad], [0, 1, -canvas.pad], [0, 0, 1]])
     flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
-    seen = cv2.warpPerspective(
-        np.ones(canvas.size, np.uint8), matches.homographies[0] @ shift, canvas.padded_size[::-1], flags=flags
-    )
+    seen = cv2.warpPerspective(np.ones(canvas.size, np.uint8), camera @ shift, canvas.padded_size[::-1], flags=flags)
     return (seen > 0) & ~np.pad(np.ones(canvas.size, bool), canvas.pad)
 
 
 def summarize(sums: np.ndarray) -> dict[str, float]:
-    """Means over the pairs (rows of `BorderResult.sums`) that have a border to score; zeros if none has."""
-    pixels, error, similarity, reached = sums[sums[:, 0] > 0].T
-    count = max(len(pixels), 1)
-    return {
-        "psnr": sum(map(psnr, error / pixels)) / count,
-        "ssim": float(np.sum(similarity / pixels)) / count,
-        "coverage": float(np.sum(reached / pixels)) / count,
-    }
+    """The scores of all pairs' pixels pooled, as in the true-border test, from rows of `BorderResult.sums`.
+    A mean of each pair's PSNR would be ruled by still pairs, whose border is one easy pixel wide."""
+    pixels, error, similarity, reached = map(float, sums.sum(0, dtype=float))
+    pixels = max(pixels, 1)
+    return {"psnr": psnr(error / pixels), "ssim": similarity / pixels, "coverage": reached / pixels}
