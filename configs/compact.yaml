@@ -9,10 +9,10 @@ pipeline:
     steps: 4
 data: {crop: [96, 160], short_side: 180, gap: 7}
 optimizer: {learning_rate: 2.0e-3, halve_every: 1}
-loss: {interior: 0.05, edges: 0.5, mask: 0.5}
+loss: {interior: 0.05, edges: 0.5, mask: 0}
 batch: 8
 epoch: 640
 epochs: 3
 validation_pairs: 128
-validate_every: 60
-log_every: 60
+validate_every: 80
+log_every: 80

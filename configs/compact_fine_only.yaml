@@ -7,4 +7,3 @@ pipeline:
     network: {base: plain}
 data: {gap: 2}
 optimizer: {learning_rate: 5.0e-3}
-loss: {interior: 1, edges: 2, mask: 2}

@@ -31,6 +31,17 @@ def print_quality(folder: Path, preset: str | None, weights: Path | None, max_fr
     rows = [*methods.baselines(vidstab=True), ours, methods.true_border_row(model)]
     with tqdm(total=len(clips) * len(rows), unit="run", leave=False, disable=None) as bar:
         records = run_clips(clips, rows, max_frames, None, bar.update)
+    print(*map(as_text, quality_tables(records, ours.name)), sep="\n", end="")
+    failures = [record for record in records if "error" in record]
+    for record in failures:
+        print(
+            printable(f"{record['category']}/{record['clip']}, {record['method']}: {record['error']}"), file=sys.stderr
+        )
+    return int(bool(failures))
+
+
+def quality_tables(records: list[Record], ours: str) -> list[Table]:
+    """The baselines' figures for each clip, and those of the method `ours` beside them."""
     by_clip: dict[str, dict[str, Record]] = {}
     for record in records:
         by_clip.setdefault(f"{record['category']}/{record['clip']}", {})[record["method"]] = record
@@ -40,13 +51,13 @@ def print_quality(folder: Path, preset: str | None, weights: Path | None, max_fr
 
     def against(measure: str) -> Callable[[dict[str, Record]], float | None]:
         def compare(clip: dict[str, Record]) -> float | None:
-            pair = ("OVS*", "mosaic") if measure == "psnr" else (ours.name, methods.VIDSTAB)
+            pair = ("OVS*", "mosaic") if measure == "psnr" else (ours, methods.VIDSTAB)
             own, other = (value(method, measure)(clip) for method in pair)
             return None if not own or not other else own - other if measure == "psnr" else own / other
 
         return compare
 
-    def table(title: str, columns: dict[str, Callable[[dict[str, Record]], float | None]]) -> str:
+    def table(title: str, columns: dict[str, Callable[[dict[str, Record]], float | None]]) -> Table:
         cells = {name: [column(clip) for clip in by_clip.values()] for name, column in columns.items()}
         means = []
         for name, column in cells.items():
@@ -58,7 +69,7 @@ def print_quality(folder: Path, preset: str | None, weights: Path | None, max_fr
                 figure(mean(known) if known else None) + (f" ({len(known)} clips)" if len(known) < len(column) else "")
             )
         body = [[clip, *map(figure, row)] for clip, *row in zip(by_clip, *cells.values(), strict=True)]
-        return as_text(Table(title, ["clip", *columns], [*body, ["mean", *means]]))
+        return Table(title, ["clip", *columns], [*body, ["mean", *means]])
 
     baselines = {
         **{f"input {measure}": value(methods.INPUT, measure) for measure in ("jitter", "sway")},
@@ -68,20 +79,14 @@ def print_quality(folder: Path, preset: str | None, weights: Path | None, max_fr
         "mosaic SSIM": value("mosaic", "ssim"),
     }
     own = {
-        "cropping": value(ours.name, "cropping"),
-        **{f"{measure} %": value(ours.name, measure, 100) for measure in ("holes", "unseen", "unmatched")},
+        "cropping": value(ours, "cropping"),
+        **{f"{measure} %": value(ours, measure, 100) for measure in ("holes", "unseen", "unmatched")},
         **{f"{measure}/vid.stab": against(measure) for measure in ("jitter", "sway")},
-        **{measure: value(ours.name, measure) for measure in ("distortion", "sharpness")},
+        **{measure: value(ours, measure) for measure in ("distortion", "sharpness")},
         "border dB": value("OVS*", "psnr"),
         "over mosaic": against("psnr"),
     }
-    print(table("Baselines", baselines), table(f"{ours.name} (ratios have geometric means)", own), sep="\n", end="")
-    failures = [record for record in records if "error" in record]
-    for record in failures:
-        print(
-            printable(f"{record['category']}/{record['clip']}, {record['method']}: {record['error']}"), file=sys.stderr
-        )
-    return int(bool(failures))
+    return [table("Baselines", baselines), table(f"{ours} (ratios have geometric means)", own)]
 
 
 def print_speed(folder: Path, preset: str | None, weights: Path | None, height: int, max_frames: int) -> int:

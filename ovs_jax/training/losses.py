@@ -1,5 +1,6 @@
 """Each stage's loss, as a mean over the batch, with its terms."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -25,6 +26,8 @@ def fine_loss(aligned: View, flow: Array, truth: Array, own: Array, config: Loss
     # A pixel counts as covered once half a pixel lands on it. Otherwise L_M punishes every true stretch and shift.
     covered = jnp.minimum(moved.mask / _COVERED, 1)
     weight = covered * (1 - (1 - config.interior) * own)
+    if not config.mask:  # Without L_M, nothing else would keep the network from shrinking the mask to hide its errors.
+        weight = jax.lax.stop_gradient(weight)
     image = jnp.mean(jnp.abs(moved.image[..., :3] - truth + _EPSILON) * weight)  # Eq. 16
     edge = jnp.mean(jnp.abs(moved.image[..., 3:] - edges(truth) + _EPSILON) * weight)  # Eq. 17
     mask = jnp.mean((mask * covered - mask) ** 2)  # Eq. 18
