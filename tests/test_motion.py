@@ -53,6 +53,13 @@ def test_a_whip_is_followed_through_a_flash_or_a_fade(change):
     np.testing.assert_allclose(seen.similarity[:2] @ (160, 90, 1), (90, 90), atol=0.3)
 
 
+def test_motion_blur_is_not_a_cut():
+    first, second = make_scene(1, SIZE, 2, shake=0, pan=(0, 12), parallax=0, movers=0).frames()
+    seen = observed(first, cv2.blur(second, (1, 13)))
+    assert seen.connected
+    assert abs(seen.similarity[1] @ (160, 90, 1) - 78) < 7
+
+
 def test_a_cut_is_found(shaky):
     assert not observed(shaky[0], np.ascontiguousarray(make_scene(9, SIZE, 1).frame(0)[::-1])).connected
 

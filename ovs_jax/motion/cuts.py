@@ -17,4 +17,4 @@ def look_alike(reference: np.ndarray, neighbor: np.ndarray, ref_to_neighbor: np.
     """
     first, second = (cv2.blur(image.astype(np.float32) - 128, (5, 5)) for image in (reference, neighbor))
     aligned = cv2.warpPerspective(second, ref_to_neighbor, reference.shape[::-1], flags=cv2.WARP_INVERSE_MAP)
-    return bool(np.sum(first * aligned) > 0.45 * np.linalg.norm(first) * np.linalg.norm(aligned) + 1)
+    return bool(np.sum(first * aligned) > 0.35 * np.linalg.norm(first) * np.linalg.norm(aligned) + 1)

@@ -63,11 +63,13 @@ def observe(reference: Features, neighbor: Features, config: Config) -> Observat
     if agreeing < 0.4 * len(reference.points):
         shift = keypoints.overall_shift(reference.flattened, neighbor.flattened)
         points, targets, similarity, agreeing = attempt(np.zeros(2), shift)
+        if not agreeing:  # A sharp frame beside a blurred one defeats tracking, but not phase correlation.
+            similarity = np.array([[1, 0, shift[0]], [0, 1, shift[1]], [0, 0, 1]])
     connected = cuts.well_tracked(agreeing, len(reference.points)) or cuts.look_alike(
         reference.flattened, neighbor.flattened, similarity
     )
     used = len(points) if agreeing and config.coarse.kind != "none" else 0
-    start, count = (similarity if used else np.eye(3)), (2 if config.coarse.kind == "mesh" else 1)
+    start, count = (np.eye(3) if config.coarse.kind == "none" else similarity), 1 + (config.coarse.kind == "mesh")
     matches = planes.fit_planes(points[:used], targets[:used], start, size, count, config.coarse.keypoints)
     return Observation(matches, similarity, connected)
 
