@@ -6,7 +6,7 @@ from importlib import resources
 from typing import Any, Literal
 
 from ovs_jax.errors import InputError
-from ovs_jax.models.config import PWCConfig, RefinerConfig, UNetConfig
+from ovs_jax.models.config import MixerConfig, PWCConfig, RefinerConfig, UNetConfig
 from ovs_jax.settings import at_least, parse_yaml
 
 DEFAULT_PRESET = "fast"
@@ -43,6 +43,14 @@ class FineConfig:
 
 
 @dataclass(frozen=True)
+class FusionConfig:
+    """How the chained schedule mixes the frames that saw a pixel."""
+
+    network: MixerConfig | None = None  # Without it, by a formula of distance and mismatch.
+    tiles: int = at_least(8, default=60, most=480)  # Sources are chosen for tiles: this many along a square frame.
+
+
+@dataclass(frozen=True)
 class SynthesisConfig:
     """Which frames a border draws on."""
 
@@ -68,6 +76,7 @@ class Config:
     canvas: CanvasConfig = field(default_factory=CanvasConfig)
     coarse: CoarseConfig = field(default_factory=CoarseConfig)
     fine: FineConfig = field(default_factory=FineConfig)
+    fusion: FusionConfig = field(default_factory=FusionConfig)
     synthesis: SynthesisConfig = field(default_factory=SynthesisConfig)
     stabilizer: StabilizerConfig = field(default_factory=StabilizerConfig)
     precision: Literal["float32", "bfloat16"] = "float32"  # Of the networks; geometry is always float32.
@@ -82,12 +91,13 @@ class Config:
             "flow": self.fine.enabled and self.fine.flow_network,
             "coarse": self.coarse.kind == "mesh" and self.coarse.network,
             "fine": self.fine.enabled and self.fine.network,
+            "fusion": self.synthesis.schedule == "chained" and self.fusion.network,
         }
         return {name: sizes for name, sizes in used.items() if sizes}
 
     def for_pairs(self) -> "Config":
         """Only what aligning a pair depends on, so that other changes compile nothing."""
-        return dataclasses.replace(self, synthesis=SynthesisConfig(), stabilizer=StabilizerConfig())
+        return dataclasses.replace(self, fusion=FusionConfig(), synthesis=SynthesisConfig(), stabilizer=StabilizerConfig())
 
 
 def preset_names() -> list[str]:

@@ -134,6 +134,24 @@ class Link(NamedTuple):
         return cls(np.zeros((2, *canvas.shape, 2), np.float32), identity, np.array(False))
 
 
+class Thumbnails(NamedTuple):
+    """A frame at the analysis size, then smaller. Pixel i of each level lies at pixel `STEP` × i of the one before."""
+
+    planes: tuple[np.ndarray, ...]  # Each level is (H, W, planes), in the frame's own type.
+    gray: tuple[np.ndarray, ...]  # Each level is (H, W), 8-bit.
+
+    STEP = 4  # type: ignore[misc]
+
+
+class Nearby(NamedTuple):
+    """The frames around a reference, as rings: the frame k places later is at slot `center` + k."""
+
+    links: Link
+    thumbnails: Thumbnails
+    peak: ArrayLike  # The planes' highest level.
+    center: Array
+
+
 class Step(NamedTuple):
     """What analysis knows of one frame."""
 

@@ -1,10 +1,12 @@
 """tensorflow-datasets builders, which need no TensorFlow. An example is a short run of JPEG frames."""
 
+import bisect
 import contextlib
 import hashlib
 import io
 import itertools
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,26 +16,30 @@ import numpy as np
 import platformdirs
 import tensorflow_datasets as tfds
 from filelock import FileLock
+from tensorflow_datasets.core import shuffle
 from tqdm import tqdm
 
 from ovs_jax.data.config import DataConfig
 from ovs_jax.errors import InputError
+from ovs_jax.pipeline.streams import parallel_map
 from ovs_jax.video.folders import find_videos
 from ovs_jax.video.source import open_source
 
 _LOG = logging.getLogger(__name__)
-_RUN = 8  # Frames in an example.
+_RUN = 8  # Frames in an example that pairs are drawn from.
 
 
 class VideoFolder(tfds.core.GeneratorBasedBuilder):
     """Every clip under a folder. One in six is held out for validation."""
 
-    VERSION: ClassVar = tfds.core.Version("1.0.0")
+    VERSION: ClassVar = tfds.core.Version("2.0.0")
 
-    def __init__(self, folder: Path, short_side: int, cache_dir: Path) -> None:
-        self.folder, self.short_side, self.clips = folder, short_side, self.find_clips(folder)
+    def __init__(self, folder: Path, config: DataConfig, window: int | None, cache_dir: Path) -> None:
+        self.folder, self.clips, self.window = folder, self.find_clips(folder), window
+        self.short_side, self.max_frames = config.short_side, config.max_frames
         stats = [(str(clip.relative_to(folder)), clip.stat().st_size, clip.stat().st_mtime_ns) for clip in self.clips]
-        name = hashlib.sha256(repr((stats, short_side)).encode()).hexdigest()[:16]  # Changed clips are prepared anew.
+        recipe = (stats, self.short_side, self.max_frames, window)
+        name = hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]  # Changed clips are prepared anew.
         super().__init__(data_dir=cache_dir, config=tfds.core.BuilderConfig(name=name), file_format="array_record")
 
     def find_clips(self, folder: Path) -> list[Path]:
@@ -51,22 +57,31 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
         return tfds.core.DatasetInfo(builder=self, features=features)
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-        readable = [clip for clip in self.clips if _has_a_pair(clip)]
+        readable = [clip for clip in self.clips if _is_long_enough(clip, self.window or 2)]
         if len(readable) < 2:
             raise InputError(f"{self.folder}: training and validation need a readable clip each; found {len(readable)}")
-        splits = dict(zip(("train", "validation"), self.split(readable), strict=True))
-        return {name: self._generate_examples(name, clips) for name, clips in splits.items()}
+        # A split for each clip: TFDS holds a split in memory, and cannot spill it to disk without TensorFlow.
+        training, validation = self.split(readable)
+        clips = [*training, *validation]
+        encoded = iter(tqdm(parallel_map(self._encode_clip, clips), "Preparing", len(clips), unit="clip"))
+        return {
+            f"{'train' if clip in training else 'validation'}_{number:06}": self._generate_examples(clip, encoded)
+            for number, clip in enumerate(clips)
+        }
 
-    def _generate_examples(self, split: str, clips: list[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
-        for number, clip in enumerate(tqdm(clips, f"Preparing the {split} clips", unit="clip")):
-            source = open_source(clip)
-            frames = map(self._encode, source.rgb())
-            for index, run in enumerate(iter(lambda rest=frames: list(itertools.islice(rest, _RUN)), [])):  # type: ignore[misc]
-                if len(run) > 1:
-                    name = str(clip.relative_to(self.folder)).encode(errors="replace")
-                    yield f"{number}-{index}", {"clip": name, "frames": run}
-            if source.damage:
-                _LOG.warning("%s: broken at %.2f s; using its readable frames", clip, min(source.damage))
+    def _generate_examples(self, clip: Path, encoded: Iterator[list[bytes]]) -> Iterator[tuple[int, dict[str, Any]]]:
+        # Windows overlap by half, and are whole.
+        length, hop, least = (self.window, self.window // 2, self.window) if self.window else (_RUN, _RUN, 2)
+        name, frames = str(clip.relative_to(self.folder)).encode(errors="replace"), next(encoded)
+        for start in range(0, len(frames) - least + 1, hop):
+            yield start, {"clip": name, "frames": frames[start : start + length]}
+
+    def _encode_clip(self, clip: Path) -> list[bytes]:
+        source = open_source(clip)
+        frames = [self._encode(frame) for frame in source.rgb(max_frames=self.max_frames)]
+        if source.damage:
+            _LOG.warning("%s: broken at %.2f s; using its readable frames", clip, min(source.damage))
+        return frames
 
     def _encode(self, frame: np.ndarray) -> bytes:
         if (scale := self.short_side / min(frame.shape[:2])) < 1:
@@ -85,8 +100,23 @@ class DeepStab(VideoFolder):
         return clips[:count], clips[count : count + 10]
 
 
-def prepare(folder: Path, config: DataConfig) -> dict[str, Sequence[Any]]:
-    """The "train" and "validation" examples of a folder, prepared on first use and then read by index."""
+class Joined(Sequence[Any]):
+    """Several sequences as one, read by index."""
+
+    def __init__(self, parts: list[Sequence[Any]]) -> None:
+        self._parts, self._starts = parts, list(itertools.accumulate(map(len, parts), initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: Any) -> Any:
+        part = bisect.bisect_right(self._starts, index) - 1
+        return self._parts[part][index - self._starts[part]]
+
+
+def prepare(folder: Path, config: DataConfig, window: int | None = None) -> dict[str, Sequence[Any]]:
+    """The "train" and "validation" examples of a folder, prepared on first use and then read by index.
+    They are runs to draw pairs from, or runs of exactly `window` frames."""
     is_deepstab = any(clip.parent.name.lower() == "unstable" for clip in find_videos(folder))
     cache = (
         Path(config.cache_dir).expanduser() if config.cache_dir else platformdirs.user_cache_path("ovs-jax") / "data"
@@ -94,18 +124,20 @@ def prepare(folder: Path, config: DataConfig) -> dict[str, Sequence[Any]]:
     cache.mkdir(parents=True, exist_ok=True)
     tfds.disable_progress_bar()
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Otherwise a builder asks Google's bucket for its description.
+    shuffle.MAX_MEM_BUFFER_SIZE = math.inf
     logging.getLogger("absl").setLevel(logging.ERROR)
     # Processes that share a disk prepare once. The progress bars are on stderr; TFDS's own prints speak of downloads.
     with FileLock(cache / "prepare.lock"), contextlib.redirect_stdout(io.StringIO()):
-        builder = (DeepStab if is_deepstab else VideoFolder)(folder, config.short_side, cache)
+        builder = (DeepStab if is_deepstab else VideoFolder)(folder, config, window, cache)
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
-    return dict(builder.as_data_source())
+    clips = sorted(builder.as_data_source().items())
+    return {split: Joined([runs for name, runs in clips if name.startswith(split)]) for split in ("train", "validation")}
 
 
-def _has_a_pair(clip: Path) -> bool:
+def _is_long_enough(clip: Path, frames: int) -> bool:
     try:
-        if len(list(open_source(clip).rgb(max_frames=2))) < 2:
-            raise InputError(f"{clip}: has only one frame")
+        if sum(1 for _ in open_source(clip).rgb(max_frames=frames)) < frames:
+            raise InputError(f"{clip}: has fewer than {frames} frames")
     except InputError as error:
         _LOG.warning("skipping %s", error)
         return False

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ovs_jax.data.config import DataConfig
-from ovs_jax.data.scenes import make_scene
+from ovs_jax.data.scenes import Scene, make_scene
 
 
 class Pair(NamedTuple):
@@ -19,19 +19,14 @@ class Pair(NamedTuple):
 
 
 def draw_pair(runs: Sequence[Any], number: int, seed: tuple[int, int], config: DataConfig, pad: int) -> Pair:
-    """A random crop of two nearby frames, from the prepared `runs` or, if there are none, from a generated scene.
-    The runs are visited in a fresh order on every pass."""
+    """A random crop of two nearby frames, from the prepared `runs` or, if there are none, from a generated scene."""
     rng = np.random.default_rng((*seed, 0, number))
     if not len(runs) or rng.random() < config.scenes:
         return _generated(rng, config, pad)
-    lap, place = divmod(number, len(runs))
-    frames = runs[int(np.random.default_rng((*seed, 1, lap)).permutation(len(runs))[place])]["frames"]
+    frames = pick(runs, number, seed)
     gap = rng.integers(1, min(config.gap, len(frames) - 1) + 1)
     first = rng.integers(len(frames) - gap)
-    images = [
-        cv2.imdecode(np.frombuffer(frames[t], np.uint8), cv2.IMREAD_COLOR_RGB)
-        for t in rng.permutation([first, first + gap])
-    ]
+    images = [decode(frames[t]) for t in rng.permutation([first, first + gap])]
     size = np.array(config.crop) + 2 * pad
     if (scale := max(size / images[0].shape[:2])) > 1:  # A small clip is scaled up, not dropped.
         larger = np.maximum(np.round(np.array(images[0].shape[:2]) * scale).astype(int), size)
@@ -41,17 +36,33 @@ def draw_pair(runs: Sequence[Any], number: int, seed: tuple[int, int], config: D
     return Pair(reference, neighbor, None)
 
 
-def _generated(rng: np.random.Generator, config: DataConfig, pad: int) -> Pair:
-    gap = int(rng.integers(1, config.gap + 1))
-    pan = rng.normal(0, (0.01, 0.003)) * config.crop[1]
-    scene = make_scene(
+def pick(runs: Sequence[Any], number: int, seed: tuple[int, int]) -> Sequence[bytes]:
+    """The frames of the run that sample `number` is taken from. Every pass visits the runs in a fresh order."""
+    lap, place = divmod(number, len(runs))
+    return runs[int(np.random.default_rng((*seed, 1, lap)).permutation(len(runs))[place])]["frames"]
+
+
+def decode(frame: bytes) -> np.ndarray:
+    """A prepared frame as 8-bit RGB."""
+    return cv2.imdecode(np.frombuffer(frame, np.uint8), cv2.IMREAD_COLOR_RGB)
+
+
+def random_scene(rng: np.random.Generator, config: DataConfig, frames: int, speed: float = 1) -> Scene:
+    """A generated scene of the centre's size, whose pan is scaled by `speed`."""
+    pan = rng.normal(0, (0.01, 0.003)) * config.crop[1] * speed
+    return make_scene(
         int(rng.integers(2**31)),
         config.crop,
-        gap + 1,
+        frames,
         shake=rng.uniform(0.003, 0.03),
         pan=(pan[0], pan[1]),
         parallax=rng.uniform(0, 1.5),
         movers=int(rng.integers(6)),
         rolling_shutter=rng.uniform(0, 0.8),
     )
+
+
+def _generated(rng: np.random.Generator, config: DataConfig, pad: int) -> Pair:
+    gap = int(rng.integers(1, config.gap + 1))
+    scene = random_scene(rng, config, gap + 1)
     return Pair(scene.frame(0, pad), scene.frame(gap, pad), scene.flow(0, gap, pad))

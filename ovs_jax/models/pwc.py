@@ -66,12 +66,14 @@ class PWCNet(nn.Module):
         flows: list[Array] = []
         for level in LEVELS:
             own, other = features[level]
-            context = []
+            context, matched = [], own
+            if config.normalize:
+                matched, other = _standardize(own, other)
             if flows:
                 flow = upsample(flows[-1], f"deconv{level + 1}", jnp.float32)
                 context = [own, flow, upsample(x, f"upfeat{level + 1}", self.dtype)]
                 other = _warp_or_zero(other, flow * (FLOW_SCALE / 2**level))
-            x = jnp.concatenate([_activate(cost_volume(own, other, config.search)), *context], -1, self.dtype)
+            x = jnp.concatenate([_activate(cost_volume(matched, other, config.search)), *context], -1, self.dtype)
             for index, width in enumerate(config.decoder):
                 x = jnp.concatenate([_activate(conv(x, width, f"conv{level}_{index}")), x], -1)
             flows.append(predict(x, f"predict_flow{level}"))
@@ -89,6 +91,14 @@ def pad_to_pyramid(images: Array) -> Array:
 
 def _activate(x: Array) -> Array:
     return nn.leaky_relu(x, 0.1)
+
+
+def _standardize(own: Array, other: Array) -> tuple[Array, Array]:
+    """Features less the pair's mean, each pixel's scaled to unit spread: their cost is then a cosine."""
+    both = jnp.stack([own, other], dtype=jnp.float32)
+    both -= both.mean((0, 2, 3), keepdims=True)
+    both = (both * jax.lax.rsqrt((both**2).mean(-1, keepdims=True) + 1e-6)).astype(own.dtype)
+    return both[0], both[1]
 
 
 def _warp_or_zero(features: Array, flow: Array) -> Array:

@@ -1,5 +1,6 @@
 """A bottleneck ResNet (He et al., 2016) that returns its stages. Layers are named as in timm and torchvision."""
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -57,16 +58,18 @@ class ResNet(nn.Module):
     blocks: tuple[int, ...]
     layer: Any = ConvNorm
     remat: bool = False
+    stem: int = 7
+    frozen: bool = False  # Past the stem, batch norm keeps its statistics while training.
 
     @nn.compact
     def __call__(self, x: Array) -> list[Array]:
         block = nn.remat(Bottleneck) if self.remat else Bottleneck
-        x = nn.relu(self.layer(self.width, 7, 2, name="stem")(x))
+        x = nn.relu(self.layer(self.width, self.stem, 2, name="stem")(x))
         x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-        stages = []
+        stages, layer = [], partial(self.layer, train=False) if self.frozen else self.layer
         for stage, count in enumerate(self.blocks):
             for index in range(count):
                 stride = 2 if stage and not index else 1
-                x = block(self.width * 2**stage, stride, self.layer, name=f"layer{stage + 1}.{index}")(x)
+                x = block(self.width * 2**stage, stride, layer, name=f"layer{stage + 1}.{index}")(x)
             stages.append(x)
         return stages

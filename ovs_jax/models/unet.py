@@ -12,7 +12,7 @@ from ovs_jax.models.config import UNetConfig
 from ovs_jax.models.resnet import ConvNorm, ResNet
 from ovs_jax.ops.propagate import RADIUS
 
-INPUTS = 15
+INPUTS, CONTEXT = 15, 11  # Channels: those of Eq. 3, and those that `context` adds.
 
 
 class DecoderLevel(nn.Module):
@@ -42,9 +42,11 @@ class AffinityUNet(nn.Module):
         layer = partial(ConvNorm, train=train, dtype=self.dtype, axis_name=self.axis_name)
         level = nn.remat(DecoderLevel) if self.remat else DecoderLevel
         inputs = inputs.astype(self.dtype)
-        *skips, x = inputs, *ResNet(self.config.width, self.config.blocks, layer, self.remat, name="encoder")(inputs)
+        config, frozen = self.config, self.config.frozen_encoder is not None
+        encoder = ResNet(config.width, config.blocks, layer, self.remat, config.stem, frozen, name="encoder")
+        *skips, x = inputs, *encoder(inputs)
         for index, (width, skip) in enumerate(zip(self.config.decoder, reversed(skips), strict=True)):
             x = level(width, layer, name=f"decoder{index + 1}")(x, skip)
-        head = partial(nn.Conv, kernel_size=(3, 3), kernel_init=nn.initializers.zeros)
+        head = partial(nn.Conv, kernel_size=(config.head, config.head), kernel_init=nn.initializers.zeros)
         affinity = head((2 * RADIUS + 1) ** 2, dtype=self.dtype, name="affinity")(x)
         return affinity.astype(jnp.float32), head(2, dtype=jnp.float32, name="refined_flow")(x)

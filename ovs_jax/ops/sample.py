@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import chex
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -48,6 +49,25 @@ def bicubic_padded(padded: Array, points: Array, layer: ArrayLike | None = None)
     y = jnp.clip(points[..., 1], 0, padded.shape[-3] - 4)
     column, row = x.astype(jnp.int32), y.astype(jnp.int32)
     return _weigh_taps(padded, layer, row, column, _cubic_weights(y - row), _cubic_weights(x - column))
+
+
+def patches(stack: Array, points: Array, layer: Array, side: int) -> Array:
+    """Squares of `side` pixels centred on `points` (..., 2) in the layers of `stack` (N, H, W), as (side, side, ...)."""
+    _, height, width = stack.shape
+    x, y = (points[..., axis] - (side - 1) / 2 for axis in (0, 1))
+    steps = np.arange(side + 1).reshape(-1, *[1] * x.ndim)
+    columns = jnp.clip(jnp.floor(x).astype(jnp.int32) + steps, 0, width - 1)
+    rows = (layer * height + jnp.clip(jnp.floor(y).astype(jnp.int32) + steps, 0, height - 1)) * width
+    taps = stack.ravel().at[rows[:, None] + columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    taps = taps.astype(jnp.float32)
+    taps = taps[:-1] + (taps[1:] - taps[:-1]) * (y - jnp.floor(y))
+    return taps[:, :-1] + (taps[:, 1:] - taps[:, :-1]) * (x - jnp.floor(x))
+
+
+def stretch(side: int, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """The matrix that takes side × side values spanning a square to the rows `down` and columns `across` it, in 0..1."""
+    hats = (np.maximum(1 - np.abs(way[:, None] * (side - 1) - np.arange(side)), 0) for way in (down, across))
+    return np.kron(*hats).astype(np.float32)
 
 
 def warp(image: Array, flow: Array) -> Array:

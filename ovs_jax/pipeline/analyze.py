@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-import cv2
 import jax
 import numpy as np
 from jax import Array
@@ -13,33 +12,9 @@ from ovs_jax.config import Config
 from ovs_jax.motion import planes
 from ovs_jax.motion.observe import Evidence, Features, describe, gather_evidence, observe
 from ovs_jax.pipeline.streams import parallel_map
+from ovs_jax.pipeline.thumbnails import thumbnail, to_rgb
 from ovs_jax.synthesis.align import align, ref_to_neighbor
-from ovs_jax.types import Canvas, Frame, Levels, Link, Model, Planes, Step, Variables, View
-
-
-def thumbnail(frame: Planes, size: tuple[int, int]) -> np.ndarray:
-    """All planes at one small (height, width), stacked, in their own type."""
-
-    def shrink(plane: np.ndarray) -> np.ndarray:
-        while (
-            plane.shape[0] >= 2 * size[0]
-            and plane.shape[1] >= 2 * size[1]
-            and not plane.shape[0] % 2 + plane.shape[1] % 2
-        ):
-            plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)  # Halving has a fast path.
-        return cv2.resize(plane, size[::-1], interpolation=cv2.INTER_AREA)
-
-    return np.stack([shrink(plane) for plane in frame], -1)
-
-
-def to_rgb(stacked: np.ndarray, levels: Levels) -> np.ndarray:
-    """An 8-bit RGB picture to measure motion on. Its colours are approximate and never reach the output."""
-    stacked = stacked[..., :3]
-    if stacked.dtype != np.uint8:
-        stacked = np.clip(stacked * np.float32(255 / levels.peak) + 0.5, 0, 255).astype(np.uint8)
-    if stacked.shape[-1] == 1:
-        return cv2.cvtColor(stacked, cv2.COLOR_GRAY2RGB)
-    return cv2.cvtColor(stacked, cv2.COLOR_YUV2RGB) if levels.yuv else np.ascontiguousarray(stacked)
+from ovs_jax.types import Canvas, Frame, Levels, Link, Model, Step, Variables, View
 
 
 def analyze(frames: Iterable[Frame], levels: Levels, canvas: Canvas, model: Model) -> Iterator[Step]:

@@ -13,7 +13,7 @@ from jax import Array
 
 from ovs_jax.config import Config
 from ovs_jax.motion.observe import Evidence, Features, describe, gather_evidence, observe
-from ovs_jax.pipeline.analyze import thumbnail, to_rgb
+from ovs_jax.pipeline.thumbnails import thumbnail, to_rgb
 from ovs_jax.pipeline.streams import parallel_map, with_neighbors
 from ovs_jax.synthesis.align import align
 from ovs_jax.synthesis.extrapolate import apply_coarse, extrapolate

@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 from jax import Array
 
-from ovs_jax.pipeline.analyze import thumbnail
 from ovs_jax.pipeline.iterative import expand_iteratively
 from ovs_jax.pipeline.streams import noting
+from ovs_jax.pipeline.thumbnails import thumbnails
+from ovs_jax.synthesis.border import plan_border
 from ovs_jax.synthesis.draw import PlaneLayout, draw, draw_from_canvas, outside_tiles, plane_layouts, positions
-from ovs_jax.synthesis.fuse import plan_border
 from ovs_jax.synthesis.window import slide
-from ovs_jax.types import Canvas, Levels, Link, Model, Planes
+from ovs_jax.types import Canvas, Levels, Link, Model, Nearby, Planes, Thumbnails
 
 
 class Rendered(NamedTuple):
@@ -29,7 +29,7 @@ class _Held(NamedTuple):
     """What the window keeps of each frame."""
 
     planes: Planes  # Padded for bicubic sampling.
-    thumbnail: np.ndarray
+    thumbnails: Thumbnails
     link: Link
 
 
@@ -48,7 +48,8 @@ def render_stream(
     """
     frames = iter(frames)
     first = next(frames)
-    layouts = plane_layouts([(plane.shape[0], plane.shape[1]) for plane in first[0]], levels.peak, canvas, pad)
+    sizes = [(plane.shape[0], plane.shape[1]) for plane in first[0]]
+    layouts = plane_layouts(sizes, levels.peak, canvas, pad, model.config.fusion.tiles)
     blacks = np.full(len(layouts), np.nan) if model.config.synthesis.fill else np.array(levels.black)
     schedule = _chained if model.config.synthesis.schedule == "chained" else _iterative
     for drawn in schedule(
@@ -68,32 +69,21 @@ def _chained(
     model: Model,
 ) -> Iterator[list[tuple[Array, Array]]]:
     config, full = model.config.synthesis, layouts[0]
-    small = (canvas.height * 8 // canvas.cell, canvas.width * 8 // canvas.cell)
     lines = tuple(
         ((np.arange(count + 1) * tile - pad + 0.5) * (side / length) - 0.5).astype(np.float32)
         for count, tile, pad, side, length in zip(full.tiles, full.tile, full.pad, canvas.size, full.size, strict=True)
     )
 
     def hold(planes: Planes, link: Link) -> _Held:
-        return _Held(_padded(planes), thumbnail(planes, small), link)
+        return _Held(_padded(planes), thumbnails(planes, levels, canvas, model.config), link)
 
     shown: dict[PlaneLayout, tuple[Array, Array]] = {}
     for ring, center in slide(itertools.starmap(hold, frames), config.reach):
         warp = next(warps)
         shown = {layout: positions(warp, layout, shown.get(layout)) for layout in set(layouts)}
         outside = outside_tiles(*shown[full], full)
-        border = plan_border(
-            ring.link,
-            ring.thumbnail,
-            np.float32(levels.peak),
-            center,
-            warp,
-            outside,
-            lines,
-            canvas,
-            config.reach,
-            config.sources,
-        )
+        nearby = Nearby(ring.link, ring.thumbnails, np.float32(levels.peak), center)
+        border = plan_border(nearby, warp, outside, lines, model.variables.get("fusion"), canvas, model.config)
         yield [
             draw(stack, center, *shown[layout], border, np.int32(index), blacks[index], layout)
             for index, (stack, layout) in enumerate(zip(ring.planes, layouts, strict=True))

@@ -61,7 +61,7 @@ def shared_view(
         flow = jnp.asarray(
             network.apply(variables["flow"], *((view.image * view.mask)[None] for view in (reference, aligned)))
         )[0]
-        return fine_inputs(reference, aligned, flow, reference.mask)
+        return fine_inputs(reference, aligned, flow, reference.mask, coarse / canvas.stride)
     # DIS ran before the mesh was known, on what the dominant plane leaves; take the mesh out instead.
     assert evidence.flow is not None
     nodes = canvas.nodes()
@@ -70,7 +70,8 @@ def shared_view(
         - nodes
     )
     flow = total - warp(coarse, (total - coarse) / canvas.stride)
-    return fine_inputs(reference, aligned, flow / canvas.stride, canvas.on_grid(evidence.flow.confidence))
+    confidence = canvas.on_grid(evidence.flow.confidence)
+    return fine_inputs(reference, aligned, flow / canvas.stride, confidence, coarse / canvas.stride)
 
 
 def warp_view(view: View, flow: Array) -> View:

@@ -14,8 +14,10 @@ import numpy as np
 from jax import Array
 
 from ovs_jax.ops import mesh
-from ovs_jax.ops.sample import bicubic, bicubic_padded, bilinear, depth_inside
-from ovs_jax.synthesis.fuse import TILES_AT_ONCE, Border, visibility
+from ovs_jax.ops.sample import bicubic, bicubic_padded, bilinear, depth_inside, stretch
+from ovs_jax.synthesis.border import TILES_AT_ONCE, Border
+from ovs_jax.synthesis.fuse import visibility
+from ovs_jax.synthesis.mix import Sources
 from ovs_jax.types import Canvas
 
 
@@ -32,10 +34,11 @@ class PlaneLayout:
     detail: float  # Analysis pixels in one of this plane's.
 
 
-def plane_layouts(sizes: list[tuple[int, int]], peak: float, canvas: Canvas, pad: int) -> list[PlaneLayout]:
-    """Layouts for planes of these sizes, with about 80 tiles along the frame, whole in every subsampled plane."""
+def plane_layouts(sizes: list[tuple[int, int]], peak: float, canvas: Canvas, pad: int, along: int) -> list[PlaneLayout]:
+    """Layouts for planes of these sizes, in tiles that are whole in every subsampled plane. A square frame
+    has about `along` of them on a side."""
     height, width = sizes[0]
-    tile = 4 * max(round(math.sqrt(height * width) / 240), 1)
+    tile = 4 * max(round(math.sqrt(height * width) / (4 * along)), 1)
     tiles = (math.ceil((height + 2 * pad) / tile), math.ceil((width + 2 * pad) / tile))
 
     def layout(size: tuple[int, int]) -> PlaneLayout:
@@ -96,42 +99,44 @@ def draw(
     `ring` (frames, H + 3, W + 3) holds this plane of the nearby frames, padded for bicubic sampling, and
     `plane` is its number. Unseen pixels take the level `black`, or the nearest seen pixel's if that is NaN.
     """
-    tall, wide = layout.tile
-    stack = ring[..., None]
-    extent = jnp.array(layout.extent[::-1])
-    down, across = np.arange(tall) / tall, np.arange(wide) / wide
-    blend = np.kron([1 - down, down], [1 - across, across]).astype(np.float32)
-
-    def within_tile(corners: Array) -> Array:
-        return jnp.dot(corners.reshape(-1, 4), blend, precision=jax.lax.Precision.HIGHEST)
 
     def draw_batch(batch: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         output, unseen = state
         tile, sources = jax.tree.map(lambda array: array[batch], (border.tiles, border.sources))
         corners = jnp.stack(jnp.divmod(tile, layout.tiles[1]), -1) * np.array(layout.tile)
         own = [_read_tiles(axis, corners, layout) for axis in (x, y)]
-
-        def add_source(rank: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
-            source = jax.tree.map(lambda array: array[:, rank], sources)
-            points = jnp.stack([own[k] + within_tile(source.shift[..., k] * extent[k]) for k in (0, 1)], -1)
-            values = bicubic_padded(stack, points, source.slot[:, None])[..., 0]
-            values += within_tile(source.offset[..., plane] * layout.peak)
-            depth = depth_inside(points, *layout.size)
-            weight = within_tile(source.weight) * visibility(depth * layout.detail)
-            return sums[0] + weight * values, sums[1] + weight, sums[2] + weight * (depth >= 0)
-
-        zeros = (jnp.zeros_like(own[0]),) * 3
-        total, weight, seen = jax.lax.fori_loop(0, sources.slot.shape[1], add_source, zeros)
+        mixed, seen = mix_tiles(ring, own, sources, plane, layout)
         is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0
-        missing = ~is_own & (seen == 0)
-        fused = _quantize(
-            jnp.where(missing & ~jnp.isnan(black), black, total / jnp.maximum(weight, 1e-36)), ring, layout
-        )
+        missing = ~is_own & ~seen
+        fused = _quantize(jnp.where(missing & ~jnp.isnan(black), black, mixed), ring, layout)
         fused = jnp.where(is_own, _read_tiles(output, corners, layout), fused)
         return _write_tiles(output, corners, fused, layout), _write_tiles(unseen, corners, missing, layout)
 
-    own_pixels = _quantize(bicubic_padded(stack, jnp.stack([x, y], -1), center)[..., 0], ring, layout)
+    own_pixels = _quantize(bicubic_padded(ring[..., None], jnp.stack([x, y], -1), center)[..., 0], ring, layout)
     return jax.lax.fori_loop(0, -(-border.used // TILES_AT_ONCE), draw_batch, (own_pixels, jnp.zeros(x.shape, bool)))
+
+
+def mix_tiles(ring: Array, own: list[Array], sources: Sources, plane: Array, layout: PlaneLayout) -> tuple[Array, Array]:
+    """The sources' weighted mean, (tiles, pixels), where the reference's x and y are `own`; and whether any saw it."""
+
+    def within_tile(values: Array) -> Array:
+        blend = stretch(math.isqrt(len(values)), *(np.arange(side) / side for side in layout.tile))
+        return jnp.dot(values.T, blend.T, precision=jax.lax.Precision.HIGHEST)
+
+    def add_source(sums: tuple[Array, ...], source: Sources) -> tuple[tuple[Array, ...], None]:
+        points = jnp.stack([own[k] + within_tile(source.shift[..., k] * layout.extent[1 - k]) for k in (0, 1)], -1)
+        values = bicubic_padded(ring[..., None], points, source.slot[:, None])[..., 0]
+        depth = jax.lax.stop_gradient(depth_inside(points, *layout.size)) * layout.detail
+        if source.gain is not None and source.falloff is not None:
+            values *= within_tile(source.gain)
+            depth = jnp.where(depth < 0, depth * within_tile(source.falloff), depth)
+        values += within_tile(source.offset[..., plane] * layout.peak)
+        weight = within_tile(source.weight) * visibility(depth)
+        return (sums[0] + weight * values, sums[1] + weight, sums[2] + weight * (depth >= 0)), None
+
+    (total, weight, seen), _ = jax.lax.scan(jax.checkpoint(add_source), (jnp.zeros_like(own[0]),) * 3, sources)
+    scale = 1 / jax.lax.stop_gradient(jnp.maximum(weight, 1e-36))  # Or the gradient would square a tiny weight.
+    return total * scale / jnp.maximum(weight * scale, 1e-6), seen > 0
 
 
 @partial(jax.jit, static_argnames=("layout", "canvas"))

@@ -11,7 +11,7 @@ from ovs_jax.types import View
 
 
 class FineInputs(NamedTuple):
-    """The 15 channels of Eq. 3, then the flow's confidence. All lie on the canvas's grid, flows in its cells."""
+    """The 15 channels of Eq. 3, then the flow's confidence and the coarse stage's flow. All lie on the canvas's grid, flows in its cells."""
 
     reference: Array  # I_i
     aligned: Array  # Î_{i-1}, the neighbour after the coarse stage.
@@ -23,9 +23,10 @@ class FineInputs(NamedTuple):
     reference_edges: Array  # G_i
     aligned_edges: Array  # Ĝ_{i-1}
     confidence: Array  # Of `aligned_to_ref`, in 0..1; 0 outside the shared view.
+    coarse: Array
 
 
-def fine_inputs(reference: View, aligned: View, ref_to_aligned: Array, confidence: Array) -> FineInputs:
+def fine_inputs(reference: View, aligned: View, ref_to_aligned: Array, confidence: Array, coarse: Array) -> FineInputs:
     """Eq. 1-3, from a flow and its confidence on the reference's grid."""
     flow = ref_to_aligned * reference.mask
     carried, reached = reverse_flow(jnp.concatenate([flow, confidence], -1), reference.mask)
@@ -41,4 +42,5 @@ def fine_inputs(reference: View, aligned: View, ref_to_aligned: Array, confidenc
         edges(reference.image),
         edges(aligned.image),
         carried[..., 2:] * shared,
+        coarse,
     )

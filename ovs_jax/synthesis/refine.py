@@ -8,6 +8,7 @@ from jax import Array
 
 from ovs_jax.config import Config
 from ovs_jax.ops.propagate import propagate
+from ovs_jax.ops.sample import pixel_grid
 from ovs_jax.synthesis.affinity import extrapolated_flow, fixed_affinity
 from ovs_jax.synthesis.fine import FineInputs
 from ovs_jax.types import Variables
@@ -29,6 +30,8 @@ def refine(
         from ovs_jax.models.unet import AffinityUNet  # Flax takes a while to import, and `fast` never needs it.
 
         stacked = network_input(inputs)
+        if sizes.context:
+            stacked = jnp.concatenate([stacked, _context(inputs, config.canvas.stride)], -1)
         (kappa, flow), statistics = AffinityUNet(sizes, config.precision, **options).apply(
             variables["fine"], stacked.reshape(-1, *stacked.shape[-3:]), train, mutable=["batch_stats"] * train
         )
@@ -57,3 +60,20 @@ def network_input(inputs: FineInputs) -> Array:
         ],
         -1,
     )
+
+
+def _context(inputs: FineInputs, stride: int) -> Array:
+    """What Eq. 3 leaves out and extrapolation needs. Flows are compressed, since tenths of a pixel matter."""
+    rows, columns = inputs.coarse.shape[-3:-1]
+    place = (pixel_grid(rows, columns) - np.array([columns - 1, rows - 1]) / 2) / max(rows, columns) * 4
+    turned = place[..., ::-1] * np.array([-1, 1])
+
+    def along(field: Array) -> Array:
+        return field * (inputs.coarse * field).sum((-3, -2, -1), keepdims=True) / (field**2).sum()
+
+    # What the coarse stage does besides shifting and rolling the picture tells of depth and of walking.
+    zoom = along(place)
+    bend = inputs.coarse - inputs.coarse.mean((-3, -2), keepdims=True) - along(turned) - zoom
+    flows = jnp.concatenate([inputs.aligned_to_ref, extrapolated_flow(inputs), bend, zoom], -1)
+    place = jnp.broadcast_to(place, zoom.shape)
+    return jnp.concatenate([jnp.arcsinh(4 * stride * flows), inputs.confidence, place], -1)

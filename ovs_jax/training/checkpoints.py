@@ -18,8 +18,8 @@ from ovs_jax.training.config import TrainConfig
 from ovs_jax.types import Model, Variables
 from ovs_jax.weights.file import check_version
 
-VERSION = 1
-_FREE_ON_RESUMING = ("steps", "epochs", "validate_every", "log_every", "remat", "data.cache_dir", "init.")
+VERSION = 2
+_FREE_ON_RESUMING = ("steps", "epochs", "validate_every", "log_every", "remat", "data.cache_dir", "data.workers", "init.")
 
 
 def open_checkpoints(workdir: Path) -> ocp.CheckpointManager:
@@ -57,21 +57,24 @@ def restore(
 ) -> tuple[Variables, Any]:
     """A step's variables and optimiser, provided that `config` continues the same experiment."""
     folder = Path(manager.directory) / str(step)
-    saved = dict(_flattened(dataclasses.asdict(build(TrainConfig, _header(folder)["config"]))))
+    header = _header(folder)
+    saved = dict(_flattened(dataclasses.asdict(build(TrainConfig, header["config"]))))
     for key, value in _flattened(dataclasses.asdict(config)):
         if saved.get(key) != value and not key.startswith(_FREE_ON_RESUMING):
             raise InputError(
                 f"{folder.parents[1]}: holds a run with {key}={saved.get(key)}, not {value}; choose another workdir"
             )
     variables, optimizer = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), tuple(shapes))
+    is_unnamed = header["version"] == 1  # Its one optimiser is not under its network's name.
     items = ocp.args.Composite(
-        variables=ocp.args.StandardRestore(variables), optimizer=ocp.args.StandardRestore(optimizer)
+        variables=ocp.args.StandardRestore(variables),
+        optimizer=ocp.args.StandardRestore(optimizer[config.stage] if is_unnamed else optimizer),
     )
     try:
         restored = manager.restore(step, args=items)
     except Exception as error:  # Orbax and TensorStore raise many kinds, plain `Exception` among them.
         raise InputError(f"{folder}: the checkpoint is damaged; move it away to resume from the one before") from error
-    return restored["variables"], restored["optimizer"]
+    return restored["variables"], {config.stage: restored["optimizer"]} if is_unnamed else restored["optimizer"]
 
 
 def read_best(workdir: Path) -> Model:

@@ -18,6 +18,8 @@ class OptimizerConfig:
     learning_rate: float = at_least(0, default=2e-4)
     betas: tuple[float, float] = at_least(0, default=(0.9, 0.99), most=0.99999)
     halve_every: int = at_least(1, default=30)  # Epochs.
+    warmup: int = at_least(0, default=0)  # Steps over which the rate rises from nothing.
+    clip: float | None = at_least(0, default=None)  # The most that a network's gradient may measure.
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class LossConfig:
     edges: float = at_least(0, default=2.0)  # λ1 of Table 6, on L_G.
     mask: float = at_least(0, default=2.0)  # λ2, on L_M.
     interior: float = at_least(0, default=1.0)  # Of the pixels in L_I and L_G that the reference saw itself.
+    slack: int = at_least(0, default=0)  # Pixels by which the mask's edge may move before L_M objects.
+    flicker: float = at_least(0, default=0.5)  # The border stage's terms, beside the log of its squared error.
+    sharpness: float = at_least(0, default=0.3)
+    teacher: float = at_least(0, default=2.0)
     coarse: tuple[float, float, float] = at_least(0, default=(10.0, 40.0, 40.0))  # Motion, landing, shape.
     levels: tuple[float, float, float, float, float] = at_least(0, default=(0.32, 0.08, 0.02, 0.01, 0.005))
 
@@ -44,14 +50,14 @@ class InitConfig:
 class TrainConfig:
     """A whole experiment."""
 
-    stage: Literal["flow", "coarse", "fine"] = "fine"
+    stage: Literal["flow", "coarse", "fine", "border"] = "fine"
     pipeline: Config = field(default_factory=Config)
     data: DataConfig = field(default_factory=DataConfig)
     init: InitConfig = field(default_factory=InitConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     loss: LossConfig = field(default_factory=LossConfig)
     seed: int = at_least(0, default=0, most=2**31 - 1)
-    batch: int = at_least(1, default=8)  # Pairs in one update, over all devices and hosts.
+    batch: int = at_least(1, default=8)  # Pairs, or the border stage's runs, in one update, over all devices and hosts.
     accumulate: int = at_least(1, default=1)  # The batch is taken in this many parts.
     epoch: int = at_least(1, default=1280)  # Pairs.
     epochs: int = at_least(1, default=200)
@@ -60,6 +66,12 @@ class TrainConfig:
     validation_pairs: int = at_least(1, default=64)
     validate_every: int = at_least(1, default=800)  # Steps; each validation saves a checkpoint.
     log_every: int = at_least(1, default=50)
+
+    @property
+    def trained(self) -> tuple[str, ...]:
+        """The networks that this stage trains."""
+        names = ("fine", "fusion") if self.stage == "border" else (self.stage,)
+        return tuple(name for name in names if name in self.pipeline.networks())
 
     @property
     def total_steps(self) -> int:
@@ -74,9 +86,12 @@ def load_train_config(path: Path, overrides: Mapping[str, Any] | None = None) ->
     `pipeline` from a preset.
     """
     config = build(TrainConfig, _read(path, ()), overrides)
-    if config.stage not in config.pipeline.networks():
-        key = {"flow": "fine.flow_network", "coarse": "coarse.network", "fine": "fine.network"}[config.stage]
+    if not config.trained:
+        keys = {"flow": "fine.flow_network", "coarse": "coarse.network", "fine": "fine.network"}
+        key = keys.get(config.stage, "fusion.network")
         raise InputError(f"the {config.stage} stage has nothing to train: set pipeline.{key} and switch its stage on")
+    if config.stage == "border":
+        return config
     stride = config.pipeline.canvas.stride
     if any(side % stride for side in (*config.data.crop, config.pipeline.canvas.pad)):
         raise InputError(f"data.crop and pipeline.canvas.pad must be multiples of pipeline.canvas.stride, {stride}")

@@ -1,11 +1,10 @@
 """The training loop of every stage."""
 
 import contextlib
-import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,17 +15,16 @@ import numpy as np
 from ovs_jax import devices
 from ovs_jax.errors import InputError
 from ovs_jax.pipeline.streams import prefetch
-from ovs_jax.training import checkpoints, validation
-from ovs_jax.training.batches import batches, open_splits, training_canvas
+from ovs_jax.training import checkpoints
+from ovs_jax.training.batches import batches, open_splits, replay
+from ovs_jax.training.border import with_flows
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.log import Log
 from ovs_jax.training.losses import Terms
-from ovs_jax.training.objectives import synthesize
 from ovs_jax.training.step import State, learning_rate, new_state, starting_variables, state_shapes, train_step
-from ovs_jax.types import Variables
+from ovs_jax.training.validation import validator
 
 _MOST_SKIPPED = 20  # Non-finite updates in a row before the run gives up.
-_PICTURES = 4
 
 
 def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
@@ -45,20 +43,26 @@ def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
         if step >= config.total_steps:
             print(f"{workdir} is already at step {step}; raise --steps to train on")
             return True
-        splits = open_splits(data_dir, config.data)
+        splits = open_splits(data_dir, config)
         log = stack.enter_context(contextlib.closing(Log(workdir, step)))
         hardware = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
         log.say(f"{config.stage} stage on {hardware}, steps {step} to {config.total_steps}")
-        validate, state = _validator(splits["validation"], config, log), devices.replicate(state)
+        validate, state = validator(splits["validation"], config, log), devices.replicate(state)
         if not step:
             validate(state.variables, 0)
         signalled = stack.enter_context(_stop_signals())
         update = devices.on_all_devices(partial(train_step, config=config), donate=True)
-        stream = stack.enter_context(
-            contextlib.closing(
-                prefetch(map(devices.scatter, batches(splits["train"], config, range(step, config.total_steps))))
-            )
-        )
+
+        align = devices.on_all_devices(lambda fixed, batch: jax.lax.map(partial(with_flows, fixed, config=config), batch))
+        fixed = {name: each for name, each in state.variables.items() if name not in config.trained}
+        fixed = jax.tree.map(jax.numpy.copy, fixed)  # An update takes the state's memory.
+
+        def read(numbers: range) -> Iterator[Any]:
+            ahead = prefetch(map(devices.scatter, batches(splits["train"], config, numbers)))
+            stack.enter_context(contextlib.closing(ahead))
+            return map(partial(align, fixed), ahead) if config.trained == ("fusion",) else ahead
+
+        stream = replay(read, range(step, config.total_steps), config)
         meter, stopping = _Meter(config, log), False
         pending: list[Terms] = []
         while step < config.total_steps and not stopping:
@@ -82,29 +86,6 @@ def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
             f"saved step {step} in {workdir}" + ("" if step == config.total_steps else "; the same command resumes")
         )
         return step == config.total_steps
-
-
-def _validator(runs: Sequence[Any], config: TrainConfig, log: Log) -> Callable[[Variables, int], dict[str, float]]:
-    canvas = training_canvas(config.data, config.pipeline)
-    one = partial(synthesize, canvas=canvas, pipeline=config.pipeline)
-    carry = devices.on_all_devices(lambda variables, batch: jax.lax.map(jax.vmap(partial(one, variables)), batch))
-
-    def validate(variables: Variables, step: int) -> dict[str, float]:
-        sums: list[np.ndarray] = []
-        pictures: list[np.ndarray] = []
-        for batch in batches(runs, config, range(math.ceil(config.validation_pairs / config.batch)), validation=True):
-            both = (batch, devices.local_copies(carry(variables, batch)))
-            for index in np.ndindex(batch.truth.shape[:3]):
-                sample, carried = jax.tree.map(lambda leaf, index=index: leaf[index], both)
-                result = validation.judge(sample, carried, validation.scored_pixels(sample.camera, canvas), canvas)
-                sums.append(result.sums)
-                pictures += [result.picture] * (len(pictures) < _PICTURES)
-        scores = validation.summarize(np.reshape(devices.gather(np.array(sums, np.float32)), (-1, 4)))
-        log.scalars(step, "validation", scores)
-        log.picture(step, "validation/synthesised_and_true", np.vstack(pictures))
-        return scores
-
-    return validate
 
 
 class _Meter:

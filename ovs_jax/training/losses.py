@@ -1,5 +1,7 @@
 """Each stage's loss, as a mean over the batch, with its terms."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -10,9 +12,12 @@ from ovs_jax.ops.filters import edges, pool
 from ovs_jax.synthesis.coarse import RADIUS
 from ovs_jax.synthesis.extrapolate import extrapolate
 from ovs_jax.training.config import LossConfig
+from ovs_jax.training.windows import Lesson, Tiles
 from ovs_jax.types import Canvas, Matches, View
 
 _COVERED = 0.5
+_GRAIN = 2.0  # Levels of error that noise alone leaves.
+_CLOSE = 0.3  # Analysis pixels within which the teacher is no surer than its pupil.
 _EPSILON = 1e-12  # ε of Eq. 16 and 17.
 
 Terms = dict[str, Array]  # "loss" is the total.
@@ -26,10 +31,13 @@ def fine_loss(aligned: View, flow: Array, truth: Array, own: Array, config: Loss
     # A pixel counts as covered once half a pixel lands on it. Otherwise L_M punishes every true stretch and shift.
     covered = jnp.minimum(moved.mask / _COVERED, 1)
     weight = covered * (1 - (1 - config.interior) * own)
-    if not config.mask:  # Without L_M, nothing else would keep the network from shrinking the mask to hide its errors.
+    if config.slack or not config.mask:  # Or the network would shrink the mask as far as it may, to hide its errors.
         weight = jax.lax.stop_gradient(weight)
     image = jnp.mean(jnp.abs(moved.image[..., :3] - truth + _EPSILON) * weight)  # Eq. 16
     edge = jnp.mean(jnp.abs(moved.image[..., 3:] - edges(truth) + _EPSILON) * weight)  # Eq. 17
+    side = 2 * config.slack + 1
+    for window in ((1, side, 1, 1), (1, 1, side, 1)):
+        mask = jax.lax.reduce_window(mask, jnp.inf, jax.lax.min, window, (1,) * 4, "SAME")
     mask = jnp.mean((mask * covered - mask) ** 2)  # Eq. 18
     return {"loss": image + config.edges * edge + config.mask * mask, "image": image, "edges": edge, "mask": mask}
 
@@ -51,9 +59,9 @@ def coarse_loss(motion: Array, vertices: Array, matches: Matches, canvas: Canvas
     return {"loss": jnp.asarray(total), "motion": alike, "landing": landing, "shape": shape}
 
 
-def flow_loss(pyramid: list[Array], truth: Array, config: LossConfig) -> Terms:
+def flow_loss(pyramid: list[Array], truth: Array, known: Array, config: LossConfig) -> Terms:
     """PWC-Net's loss: the endpoint error summed over each level's pixels, weighted by level."""
-    inside, truth = pad_to_pyramid(jnp.ones_like(truth[..., :1])), pad_to_pyramid(truth / FLOW_SCALE)
+    inside, truth = pad_to_pyramid(known), pad_to_pyramid(truth * known / FLOW_SCALE)
     total = jnp.zeros(())
     for level, weight, estimate in zip(LEVELS, config.levels, pyramid, strict=True):
         share = pool(inside, 2**level)
@@ -64,3 +72,39 @@ def flow_loss(pyramid: list[Array], truth: Array, config: LossConfig) -> Terms:
 
 def _length(vectors: Array) -> Array:
     return jnp.sqrt(jnp.sum(vectors**2, -1) + 1e-8)
+
+
+def border_loss(drawn: Array, flows: Array, tiles: Tiles, lesson: Lesson, config: LossConfig) -> Terms:
+    """For one window. The terms are logarithms, as PSNR is, so that an easy clip counts as much as a hard one."""
+    errors = border_errors(drawn, tiles)
+    teacher = teacher_miss(flows, lesson)
+    total = jnp.log(errors["square"] + _GRAIN**2) + config.flicker * jnp.log(errors["flicker"] + _GRAIN / 3)
+    total += config.teacher * teacher - config.sharpness * jnp.log(jnp.minimum(errors["sharpness"], 1))
+    return {"loss": total, **errors, "teacher": teacher}
+
+
+def teacher_miss(flows: Array, lesson: Lesson) -> Array:
+    """The mean log distance of a window's flows from the teacher's."""
+    miss = _length(flows.reshape(-1, *flows.shape[2:])[lesson.which] - lesson.flow)
+    return (jnp.log(miss + _CLOSE) * lesson.weight).sum() / (lesson.weight.sum() + 1)
+
+
+def border_errors(drawn: Array, tiles: Tiles) -> Terms:
+    """The true-border test's measures over one window's tiles, in 8-bit levels."""
+    scored, truth = jnp.asarray(tiles.scored, jnp.float32), jnp.asarray(tiles.truth, jnp.float32)
+    error, side = drawn - truth, math.isqrt(scored.shape[-1])
+
+    def mean(values: Array, weight: Array) -> Array:
+        return (values * weight).sum() / (weight.sum() + 1)
+
+    def detail(pixels: Array) -> Array:
+        gray = pixels.mean(1).reshape(*scored.shape[:2], side, side)
+        around = gray[..., :-2, 1:-1] + gray[..., 2:, 1:-1] + gray[..., 1:-1, :-2] + gray[..., 1:-1, 2:]
+        inner = scored.reshape(gray.shape)[..., 1:-1, 1:-1]
+        return mean(jnp.abs(around - 4 * gray[..., 1:-1, 1:-1]), inner)
+
+    return {
+        "square": mean((error**2).mean(1), scored),
+        "flicker": mean(jnp.abs(error[::2] - error[1::2]).mean(1), scored[::2] * scored[1::2]),
+        "sharpness": (detail(drawn) + 0.1) / (detail(truth) + 0.1),
+    }

@@ -13,22 +13,29 @@ from ovs_jax.synthesis.align import Alignment, align, coarse_stage, shared_view
 from ovs_jax.synthesis.coarse import mesh_motion, mesh_vertices
 from ovs_jax.synthesis.extrapolate import apply_coarse, extrapolate
 from ovs_jax.synthesis.refine import refine
-from ovs_jax.training.batches import Sample, training_canvas
+from ovs_jax.training.batches import Batch
+from ovs_jax.training.border import draw_windows, take_turn
+from ovs_jax.training.samples import FlowSample, Sample, training_canvas
+from ovs_jax.training.windows import Window
 from ovs_jax.training.config import TrainConfig
-from ovs_jax.training.losses import Terms, coarse_loss, fine_loss, flow_loss
+from ovs_jax.training.losses import Terms, border_loss, coarse_loss, fine_loss, flow_loss
 from ovs_jax.types import Canvas, Variables, View
 
 
-def objective(variables: Variables, batch: Sample, config: TrainConfig) -> tuple[Terms, Variables]:
-    """The trained stage's loss, and its network's new batch statistics if it keeps any."""
+def objective(variables: Variables, batch: Batch, step: Array, config: TrainConfig) -> tuple[Terms, Variables]:
+    """The stage's loss, and the U-Net's new batch statistics if it is learning."""
     canvas, pipeline = training_canvas(config.data, config.pipeline), config.pipeline
-    if config.stage == "flow":
-        assert pipeline.fine.flow_network and batch.flow is not None
-        network = PWCNet(pipeline.fine.flow_network, pipeline.precision)
-        pair = (_center(jnp.asarray(batch.truth), canvas) / 255, batch.neighbor / 255)
-        return flow_loss(
-            network.bind(variables["flow"]).pyramid(*map(jnp.asarray, pair)), jnp.asarray(batch.flow), config.loss
-        ), {}
+    if isinstance(batch, Window):
+        batch = take_turn(batch, step, config)
+        drawn, flows, statistics = draw_windows(variables, batch, config, train=True)
+        each = jax.vmap(partial(border_loss, config=config.loss))(drawn, flows, batch.tiles, batch.lesson)
+        return jax.tree.map(jnp.mean, each), statistics
+
+    if isinstance(batch, FlowSample):
+        assert pipeline.fine.flow_network
+        network = PWCNet(pipeline.fine.flow_network, pipeline.precision).bind(variables["flow"])
+        pyramid = network.pyramid(jnp.asarray(batch.first) / 255, jnp.asarray(batch.second) / 255)
+        return flow_loss(pyramid, jnp.asarray(batch.flow), jnp.asarray(batch.known, float), config.loss), {}
 
     if config.stage == "coarse":
 
@@ -54,10 +61,6 @@ def synthesize(variables: Variables, sample: Sample, canvas: Canvas, pipeline: C
     """One sample's neighbour, carried onto the reference's canvas by the whole aligner."""
     alignment = align(*sample.views, sample.evidence, variables, canvas, pipeline)
     return extrapolate(*apply_coarse(_padded(sample.neighbor, canvas), alignment))
-
-
-def _center(images: Array, canvas: Canvas) -> Array:
-    return images[..., canvas.pad : canvas.pad + canvas.height, canvas.pad : canvas.pad + canvas.width, :]
 
 
 def _padded(images: jax.typing.ArrayLike, canvas: Canvas) -> View:

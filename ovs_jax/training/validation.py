@@ -1,27 +1,95 @@
-"""Validation: how well one neighbour's pixels, carried into the reference's border, match the true border."""
+"""Validation: how well the synthesised border of held-out clips matches the true one."""
 
-from typing import NamedTuple
+import functools
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import cv2
+import jax
 import numpy as np
 
+from ovs_jax import devices
 from ovs_jax.evaluation.similarity import psnr, ssim_map
 from ovs_jax.pipeline.iterative import nearest_fill
-from ovs_jax.training.batches import Sample
-from ovs_jax.types import Canvas, View
+from ovs_jax.training.batches import batches
+from ovs_jax.training.border import draw_windows
+from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.log import Log
+from ovs_jax.training.losses import border_errors, teacher_miss
+from ovs_jax.training.objectives import synthesize
+from ovs_jax.training.samples import Sample, training_canvas
+from ovs_jax.training.windows import Window
+from ovs_jax.types import Canvas, Variables, View
+
+_PICTURES = 4
 
 
 class BorderResult(NamedTuple):
-    """One validation pair."""
+    """One validation sample."""
 
-    sums: np.ndarray  # Scored pixels, their squared error, their SSIM, and how many the aligner reached.
+    sums: np.ndarray  # A row for `summarize_pairs` or `summarize_windows`.
     picture: np.ndarray  # The synthesised canvas beside the true one.
 
 
-def judge(sample: Sample, carried: View, scored: np.ndarray, canvas: Canvas) -> BorderResult:
-    """Score the `scored` pixels. Those that the aligner left empty take their nearest filled pixel, so that
+def validator(runs: Sequence[Any], config: TrainConfig, log: Log) -> Callable[[Variables, int], dict[str, float]]:
+    """A function that scores the replicated variables of a step, and logs the scores with a picture."""
+    canvas = training_canvas(config.data, config.pipeline)
+
+    def border(variables: Variables, part: Any) -> Any:
+        if config.stage != "border":
+            return jax.vmap(partial(synthesize, variables, canvas=canvas, pipeline=config.pipeline))(part)
+        drawn, flows, _ = draw_windows(variables, part, config)
+        return drawn, {**jax.vmap(border_errors)(drawn, part.tiles), "teacher": jax.vmap(teacher_miss)(flows, part.lesson)}
+
+    run = devices.on_all_devices(lambda variables, batch: jax.lax.map(partial(border, variables), batch))
+    judge: Callable[..., BorderResult] = judge_window if config.stage == "border" else partial(judge_pair, canvas=canvas)
+    summarize = summarize_windows if config.stage == "border" else summarize_pairs
+
+    @functools.cache
+    def held_out() -> list[Any]:
+        return list(batches(runs, config, range(math.ceil(config.validation_pairs / config.batch)), validation=True))
+
+    def validate(variables: Variables, step: int) -> dict[str, float]:
+        sums: list[np.ndarray] = []
+        pictures: list[np.ndarray] = []
+        for batch in held_out():
+            both = (batch, devices.local_copies(run(variables, batch)))
+            for index in np.ndindex(jax.tree.leaves(batch)[0].shape[:3]):
+                result = judge(*jax.tree.map(lambda leaf, index=index: leaf[index], both))
+                sums.append(result.sums)
+                pictures += [result.picture] * (len(pictures) < _PICTURES)
+        scores = summarize(np.reshape(devices.gather(np.array(sums, np.float32)), (-1, len(sums[0]))))
+        log.scalars(step, "validation", scores)
+        log.picture(step, "validation/synthesised_and_true", np.vstack(pictures))
+        return scores
+
+    return validate
+
+
+def judge_window(window: Window, result: tuple[np.ndarray, dict[str, np.ndarray]]) -> BorderResult:
+    """Score a window's tiles. The picture has a row of tiles for each output frame."""
+    drawn, errors = result
+    outputs, _, tiles, pixels = drawn.shape
+    side = math.isqrt(pixels)
+    shown = np.clip(np.concatenate([drawn, window.tiles.truth], 2), 0, 255) * np.tile(window.tiles.scored, (1, 2, 1))[:, None]
+    picture = shown.reshape(outputs, 3, 2 * tiles, side, side).transpose(0, 3, 2, 4, 1).reshape(outputs * side, -1, 3)
+    sums = np.array([1, psnr(errors["square"] + 0.1), errors["flicker"], errors["sharpness"]]) * window.tiles.scored.any()
+    return BorderResult(np.append(sums, errors["teacher"]), picture.astype(np.uint8))
+
+
+def summarize_windows(sums: np.ndarray) -> dict[str, float]:
+    """The means over windows, as the true-border test's are over clips."""
+    count, *totals, teacher = map(float, sums.sum(0, dtype=float))
+    means = {name: total / max(count, 1) for name, total in zip(("psnr", "flicker", "sharpness"), totals, strict=True)}
+    return {**means, "teacher": teacher / len(sums)}
+
+
+def judge_pair(sample: Sample, carried: View, canvas: Canvas) -> BorderResult:
+    """Score the pixels that the neighbour saw. Those that the aligner left empty take their nearest filled pixel, so that
     covering less never pays."""
-    own = np.pad(np.ones(canvas.size, bool), canvas.pad)
+    own, scored = np.pad(np.ones(canvas.size, bool), canvas.pad), scored_pixels(sample.camera, canvas)
     reached = own | (np.asarray(carried.mask)[..., 0] > 0.5)
     image = np.where(
         own[..., None], sample.truth, np.clip(np.nan_to_num(carried.image) * 255 + 0.5, 0, 255).astype(np.uint8)
@@ -41,8 +109,8 @@ def scored_pixels(camera: np.ndarray, canvas: Canvas) -> np.ndarray:
     return (seen > 0) & ~np.pad(np.ones(canvas.size, bool), canvas.pad)
 
 
-def summarize(sums: np.ndarray) -> dict[str, float]:
-    """The scores of all pairs' pixels pooled, as in the true-border test, from rows of `BorderResult.sums`.
+def summarize_pairs(sums: np.ndarray) -> dict[str, float]:
+    """The scores of all pairs' pixels pooled, as in the true-border test.
     A mean of each pair's PSNR would be ruled by still pairs, whose border is one easy pixel wide."""
     pixels, error, similarity, reached = map(float, sums.sum(0, dtype=float))
     pixels = max(pixels, 1)

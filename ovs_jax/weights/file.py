@@ -14,17 +14,21 @@ from ovs_jax.errors import InputError
 from ovs_jax.files import complete_or_absent
 from ovs_jax.settings import build
 from ovs_jax.types import Model
+from ovs_jax.weights.frozen import with_frozen, without_frozen
 
-FORMAT, VERSION = "ovs-jax weights", 1
+FORMAT, VERSION = "ovs-jax weights", 2
 _HEADER = "header.json"
 
 
-def write_weights(model: Model, path: Path) -> None:
-    """Save every network of `model`, as float32."""
+def write_weights(model: Model, path: Path, *, half: bool = False) -> None:
+    """Save every network of `model`, but for a frozen encoder. With `half`, parameters are float16."""
     header = {"format": FORMAT, "version": VERSION, "config": dataclasses.asdict(model.config)}
-    arrays = {key: np.asarray(value) for key, value in flatten_dict(model.variables, sep="/").items()}
+    arrays = {
+        key: np.asarray(value, np.float16 if half and key.split("/")[1] == "params" else np.float32)
+        for key, value in flatten_dict(without_frozen(model.variables, model.config), sep="/").items()
+    }
     with complete_or_absent(path) as partial, partial.open("wb") as file:
-        np.savez(file, **arrays, **{_HEADER: np.array(json.dumps(header))})  # type: ignore[arg-type]
+        np.savez_compressed(file, **arrays, **{_HEADER: np.array(json.dumps(header))})  # type: ignore[arg-type]
 
 
 def read_weights(path: Path) -> Model:
@@ -40,7 +44,11 @@ def read_weights(path: Path) -> Model:
     except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: not an ovs-jax weights file, or a damaged one") from error
     check_version(version, VERSION, path)
-    return Model(build(Config, settings), dict(variables))
+    config = build(Config, settings)
+    try:
+        return Model(config, with_frozen(dict(variables), config))
+    except KeyError as error:
+        raise InputError(f"{path}: does not fit the fine network's configured size") from error
 
 
 def check_version(version: int, newest: int, path: Path) -> None:

@@ -13,7 +13,7 @@ from ovs_jax.settings import build
 from ovs_jax.types import Model
 
 Preset = str | Config | Model | None
-_OF_THE_WEIGHTS = ("canvas", "coarse", "fine", "precision")  # Networks hold only at the settings they learnt with.
+_OF_THE_WEIGHTS = ("canvas", "coarse", "fine", "fusion", "precision")  # Networks hold only at the settings they learnt with.
 
 
 def load_model(

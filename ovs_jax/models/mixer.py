@@ -1,0 +1,41 @@
+"""The fusion network: a small perceptron for each source of a point, which hears from the point's other sources."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from ovs_jax.models.config import MixerConfig
+
+CUES, MOVES = 47, 12  # What `synthesis/cues.py` gives: numbers in all, and the moves among them.
+
+
+class Change(NamedTuple):
+    """What to do with each source. An untrained network changes nothing."""
+
+    weight: Array  # A factor.
+    falloff: Array  # A factor on how fast the weight falls past the source's edge.
+    exposure: Array  # A factor on the formula's offset.
+    match: Array  # (2, ...): how much to add of its difference from the reference's edge, in the finer thumbnails.
+    soften: Array  # (3, ...): how much to take from each thumbnail, in place of the sharp frame.
+    moves: Array  # (MOVES, ...): how much to make of each.
+
+
+class Mixer(nn.Module):
+    """One pass. It treats all sources alike, so it takes any number of them."""
+
+    config: MixerConfig
+
+    @nn.compact
+    def __call__(self, cues: Array, share: Array, state: Array | None) -> tuple[Array, Change]:
+        """From `cues` (sources, ..., CUES), each source's `share` of the mix so far, and the pass before's state."""
+        width = self.config.width
+        x = nn.Dense(width)(cues) + (0 if state is None else state)
+        for _ in range(self.config.depth):
+            own = nn.relu(x)
+            heard = jnp.concatenate([(own * share[..., None]).sum(0), own.mean(0)], -1)
+            x += nn.Dense(width)(nn.relu(nn.Dense(width)(own) + nn.Dense(width, use_bias=False)(heard))) / 2
+        y = jnp.moveaxis(nn.Dense(8 + MOVES, kernel_init=nn.initializers.zeros)(nn.relu(x)) / 4, -1, 0)
+        weight, falloff = jnp.exp(8 * jnp.tanh(y[0] / 4)), jnp.exp(4 * jnp.tanh(y[1]))
+        return x, Change(weight, falloff, 1 + y[2], jnp.tanh(y[3:5]), jnp.tanh(y[5:8]), jnp.tanh(y[8:] / 3))

@@ -1,0 +1,113 @@
+"""What the fusion network is told about each source of each tile's corner. Arrays are (sources, 4, tiles, ...).
+
+Each corner has an anchor just inside the reference, where a source can be held against the truth. A cue is either a
+number, or a move in analysis pixels that might bring the source nearer to its true place.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ovs_jax.ops import mesh
+from ovs_jax.ops.sample import depth_inside, patches
+from ovs_jax.synthesis import chain
+from ovs_jax.synthesis.fuse import Choice, of_frames
+from ovs_jax.types import Canvas, Nearby, Thumbnails
+
+_PATCH = 5  # Pixels of a thumbnail.
+
+
+class Cues(NamedTuple):
+    """Cues, joined by `+`."""
+
+    numbers: list[Array]
+    moves: list[Array]
+
+    def __add__(self, other: "Cues") -> "Cues":  # type: ignore[override]
+        return Cues(self.numbers + other.numbers, self.moves + other.moves)
+
+
+def anchors(points: Array, canvas: Canvas, margin: float = 2) -> Array:
+    """The nearest points that lie `margin` pixels inside the reference."""
+    return jnp.clip(points, margin, jnp.array([canvas.width, canvas.height]) - 1 - margin)
+
+
+def from_tracks(nearby: Nearby, choice: Choice, tracks: Array, canvas: Canvas, reach: int) -> Cues:
+    """`tracks` (frames, 2, 4, tiles, 2) are the corners' and their anchors'.
+
+    While a point is out of sight its motion is a guess; once in sight it is measured. So the moves are how far the
+    point would have gone at a measured speed, less how far it was guessed to go.
+    """
+    crossed = chain.crossings(nearby.links, nearby.center, reach)
+    after = tracks[1:].reshape(reach, 2, *tracks.shape[1:])
+    before = jnp.concatenate([jnp.stack([tracks[:1], tracks[:1]], 1), after[:-1]])
+    camera = jnp.asarray(nearby.links.similarities)[crossed, np.arange(2)]
+    own = after - jax.vmap(jax.vmap(mesh.project))(camera, before)
+    speeds = jnp.concatenate([own[:, :, 0], own[:, :, 0] - own[:, :, 1]], -1)  # Its own, and beside its anchor.
+    depth = jnp.minimum(*(depth_inside(each[:, :, 0], *canvas.size) for each in (before, after)))
+    reachable = chain.reachable(nearby.links, nearby.center, reach)[1:].reshape(reach, 2, 1, 1)
+    seen = (jnp.clip(depth / 2, 0, 1) * reachable)[..., None]
+    running = np.tri(reach, dtype=np.float32)
+
+    def total(values: Array) -> Array:
+        return jnp.tensordot(running, values, 1, precision="highest")
+
+    step, side = jnp.divmod(jnp.maximum(choice.frame - 1, 0), 2)
+    is_other, is_earlier = (choice.frame > 0)[:, None, :, None], (side == 1)[:, None, :, None]
+    hidden = total(jnp.concatenate([jnp.ones_like(seen), speeds], -1) * (1 - seen))
+    hidden = of_frames(hidden.reshape(-1, *hidden.shape[2:]), 2 * step + side) * is_other
+    count, guessed = hidden[..., :1], hidden[..., 1:]
+    numbers, moves, seen_so_far = [jnp.log1p(count[..., 0])], [guessed], total(seen)
+    for memory, sides in ((1.5, (1,)), (6.0, (1, -1))):
+        weight = seen * jnp.exp(-seen_so_far / memory)
+        mass = weight.sum(0)
+        mean = jnp.concatenate([mass / (mass + 0.1), (weight * speeds).sum(0) / (mass + 0.1)], -1)
+        for sign in sides:
+            measured = jnp.where(is_earlier == (sign > 0), mean[1], mean[0])
+            numbers.append(measured[..., 0])
+            moves.append(sign * count * measured[..., 1:] - measured[..., :1] * guessed)
+    numbers += [jnp.log1p(step + 1.0)[:, None] * is_other[..., 0], 1.0 - is_other[..., 0]]
+    numbers += [jnp.log(choice.weight + 1e-6) / 4, _soft(depth_inside(tracks[0, 0], *canvas.size))]
+    return Cues(numbers, [move[..., part : part + 2] for move in moves for part in (0, 2)])
+
+
+def from_pictures(nearby: Nearby, slot: Array, points: Array, share: Array, canvas: Canvas) -> Cues:
+    """How the picture around `points` differs from the sources' mean, in which each has its `share`: its detail,
+    its mismatch, and the move that would match it, by one step of Lucas-Kanade."""
+    numbers, moves = [_soft(depth_inside(points, *canvas.size))], []
+    for level, gray in enumerate(nearby.thumbnails.gray):
+        patch = patches(jnp.asarray(gray), points / Thumbnails.STEP**level, slot[:, None], _PATCH)
+        error = sum(patch[:, :, k : k + 1] * share[k] for k in range(len(share))) - patch
+        dx, dy = patch[:, 1:] - patch[:, :-1], patch[1:] - patch[:-1]
+        dx, dy = (dx[1:] + dx[:-1]) / 2, (dy[:, 1:] + dy[:, :-1]) / 2
+        error = (error[1:, 1:] + error[1:, :-1] + error[:-1, 1:] + error[:-1, :-1]) / 4
+        products = (error, error * error, dx * dx, dx * dy, dy * dy, dx * error, dy * error)
+        e, ee, xx, xy, yy, xe, ye = (_mean(each) for each in products)
+        variance = jnp.maximum(ee - e * e, 0)
+        prior = 1 + 0.02 * (xx + yy) + 0.3 * variance
+        a, c = xx + prior, yy + prior
+        move = jnp.stack([c * xe - xy * ye, a * ye - xy * xe], -1) / (a * c - xy * xy)[..., None]
+        numbers += [jnp.log1p(each) / 4 for each in (xx + yy, variance, e * e)]
+        moves.append(move * Thumbnails.STEP**level)
+    return Cues(numbers, moves)
+
+
+def network_input(cues: Cues, corners: Array, canvas: Canvas) -> Array:
+    """Every cue as numbers, with moves measured outward and along the frame's edge, so that all four edges look alike."""
+    outward = corners - anchors(corners, canvas, 8)
+    x, y = jnp.moveaxis(outward / (jnp.linalg.norm(outward, axis=-1, keepdims=True) + 1e-3), -1, 0)
+    turned = [each for move in cues.moves for each in (move[..., 0] * x + move[..., 1] * y, jnp.abs(move[..., 1] * x - move[..., 0] * y))]
+    return jnp.stack(jnp.broadcast_arrays(*cues.numbers, *(_soft(4 * each) for each in turned)), -1)
+
+
+def _mean(patch: Array) -> Array:
+    """As a product, which XLA runs faster on a CPU than a reduction."""
+    count = len(patch) ** 2
+    return jnp.dot(np.full(count, 1 / count, np.float32), patch.reshape(count, -1), precision="highest").reshape(patch.shape[2:])
+
+
+def _soft(length: Array) -> Array:
+    return jnp.sign(length) * jnp.log1p(jnp.abs(length)) / 2

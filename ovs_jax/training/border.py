@@ -1,0 +1,77 @@
+"""The border stage's forward pass: the chained schedule on a window, from its pairs to its border's pixels."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ovs_jax.devices import AXIS
+from ovs_jax.synthesis.align import Alignment, coarse_stage, ref_to_neighbor, shared_view
+from ovs_jax.synthesis.refine import refine
+from ovs_jax.synthesis.border import plan_tiles
+from ovs_jax.synthesis.draw import mix_tiles
+from ovs_jax.synthesis.fuse import compare
+from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.windows import Tiles, Window, window_geometry
+from ovs_jax.types import Link, Nearby, Variables
+
+
+def draw_windows(
+    variables: Variables, batch: Window, config: TrainConfig, *, train: bool = False
+) -> tuple[Array, Array, Variables]:
+    """A batch's border tiles, its flows (windows, T, 2, rows, columns, 2), and the U-Net's new batch statistics."""
+    flows, statistics = _align(variables, batch, config, train) if batch.flows is None else (batch.flows, {})
+    return _draw_tiles(jnp.asarray(flows), batch, variables, config), jnp.asarray(flows), statistics
+
+
+def with_flows(variables: Variables, batch: Window, config: TrainConfig) -> Window:
+    """The batch, aligned once for all the steps that reuse it."""
+    return batch._replace(views=None, evidence=None, flows=_align(variables, batch, config, False)[0])
+
+
+def take_turn(batch: Window, step: Array, config: TrainConfig) -> Window:
+    """The batch with only the outputs that this step draws."""
+    if config.data.drawn is None:
+        return batch
+    outputs = (2 * config.data.drawn * step + jnp.arange(2 * config.data.drawn)) % (2 * config.data.outputs)
+    return batch._replace(tiles=jax.tree.map(lambda each: each[:, outputs], batch.tiles))
+
+
+def _align(variables: Variables, batch: Window, config: TrainConfig, train: bool) -> tuple[Any, Variables]:
+    (canvas, _), pipeline = window_geometry(config), config.pipeline
+    forward = jax.tree.map(lambda each: jnp.stack([each[:, :-1], each[:, 1:]], 2), batch.views)
+    pairs = (forward, jax.tree.map(lambda each: each[:, :, ::-1], forward), batch.evidence)
+    reference, neighbor, evidence = jax.tree.map(lambda each: each.reshape(-1, *each.shape[3:]), pairs)
+    given: dict[str, Any] = {"variables": variables, "canvas": canvas, "config": pipeline}
+    coarse = jax.vmap(partial(coarse_stage, **given))(evidence)
+    inputs = jax.vmap(partial(shared_view, **given))(reference, neighbor, coarse, evidence)
+    fine, statistics = refine(inputs, variables, pipeline, train=train, axis_name=AXIS, remat=config.remat)
+    flows = ref_to_neighbor(Alignment(coarse, fine * canvas.stride), canvas)
+    return jnp.insert(flows.reshape(len(batch.connected), -1, 2, *canvas.shape, 2), 0, 0, 1), statistics
+
+
+def _draw_tiles(flows: Array, batch: Window, variables: Variables, config: TrainConfig) -> Array:
+    """The border tiles as the pipeline draws them, shaped like their truth. Each window starts with a cut,
+    so all of them make one ring of frames."""
+    (canvas, layout), pipeline, (windows, frames) = window_geometry(config), config.pipeline, batch.connected.shape
+    centers = batch.tiles.center + frames * jnp.arange(windows)[:, None]
+    links, thumbnails, planes, outputs = jax.tree.map(
+        lambda each: each.reshape(-1, *each.shape[2:]),
+        (
+            Link(flows, batch.similarities, batch.connected),
+            batch.thumbnails,
+            batch.planes,
+            batch.tiles._replace(center=centers),
+        ),
+    )
+
+    def output(tiles: Tiles) -> Array:
+        nearby = Nearby(links, thumbnails, layout.peak, tiles.center)
+        comparison = compare(jax.lax.stop_gradient(nearby), canvas, pipeline.synthesis.reach)
+        sources = plan_tiles(nearby, comparison, jnp.asarray(tiles.corners), variables.get("fusion"), canvas, pipeline)
+        mix = partial(mix_tiles, own=list(tiles.points), sources=sources, layout=layout)
+        return jnp.stack([mix(ring, plane=plane)[0] for plane, ring in enumerate(planes)])
+
+    return jax.vmap(output)(outputs).reshape(batch.tiles.truth.shape)
