@@ -6,10 +6,10 @@ from importlib import resources
 from typing import Any, Literal
 
 from ovs_jax.errors import InputError
-from ovs_jax.models.config import MixerConfig, PWCConfig, RefinerConfig, UNetConfig
+from ovs_jax.models.config import MixerConfig, PWCConfig, RefinerConfig, SmootherConfig, UNetConfig
 from ovs_jax.settings import at_least, parse_yaml
 
-DEFAULT_PRESET = "fast"
+DEFAULT_PRESET = "standard"
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,20 @@ class StabilizerConfig:
 
     name: str = "dense"
     smoothing: float = at_least(0, default=0.75, most=10)  # Seconds; about a Gaussian's σ.
+    # For `dense`, in place of `smoothing` on one axis.
+    x: float | None = at_least(0, default=None, most=10)
+    y: float | None = at_least(0, default=None, most=10)
+    roll: float | None = at_least(0, default=None, most=10)
+    zoom: float | None = at_least(0, default=None, most=10)
+    # Wobble is removed on a mesh with this many cells along a square frame, blurred over `stiffness` of them.
+    cells: int = at_least(2, default=30, most=240)
+    stiffness: float = at_least(0.1, default=1.5)
+    network: SmootherConfig = field(default_factory=SmootherConfig)  # For `dut` and `yu`.
+
+    def by_axis(self) -> tuple[float, ...]:
+        """The smoothing of x, y, roll and zoom. Zoom's is shorter: walking forward reads as zoom, and is meant."""
+        shares = ((self.x, 1), (self.y, 1), (self.roll, 1), (self.zoom, 0.5))
+        return tuple(self.smoothing * share if own is None else own for own, share in shares)
 
 
 @dataclass(frozen=True)
@@ -92,12 +106,19 @@ class Config:
             "coarse": self.coarse.kind == "mesh" and self.coarse.network,
             "fine": self.fine.enabled and self.fine.network,
             "fusion": self.synthesis.schedule == "chained" and self.fusion.network,
+            **{name: self.stabilizer.name == name and self.stabilizer.network for name in ("dut", "yu")},
         }
         return {name: sizes for name, sizes in used.items() if sizes}
 
+    def for_borders(self) -> "Config":
+        """Only what drawing a border depends on."""
+        return dataclasses.replace(self, stabilizer=StabilizerConfig())
+
     def for_pairs(self) -> "Config":
         """Only what aligning a pair depends on, so that other changes compile nothing."""
-        return dataclasses.replace(self, fusion=FusionConfig(), synthesis=SynthesisConfig(), stabilizer=StabilizerConfig())
+        return dataclasses.replace(
+            self, fusion=FusionConfig(), synthesis=SynthesisConfig(), stabilizer=StabilizerConfig()
+        )
 
 
 def preset_names() -> list[str]:
@@ -106,8 +127,9 @@ def preset_names() -> list[str]:
     return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
 
 
-def preset_values(name: str) -> dict[str, Any]:
-    """The settings in a preset's file."""
+def read_preset(name: str) -> tuple[dict[str, Any], str | None]:
+    """The settings in a preset's file, and the name of the shipped weights that it takes."""
     if name not in preset_names():
         raise InputError(f"there is no preset {name!r}; choose from {', '.join(preset_names())}")
-    return parse_yaml(resources.files("ovs_jax").joinpath("presets", f"{name}.yaml").read_bytes(), name)
+    values = parse_yaml(resources.files("ovs_jax").joinpath("presets", f"{name}.yaml").read_bytes(), name)
+    return values, values.pop("weights", None)

@@ -1,11 +1,24 @@
 """Output files that never harm what is already on disk."""
 
 import contextlib
+import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
 from ovs_jax.errors import InputError
+
+CONTAINERS = {  # By the ending of an output video.
+    **dict.fromkeys((".mp4", ".m4v", ".3gp"), "mp4"),
+    **dict.fromkeys((".ts", ".mts", ".m2ts"), "mpegts"),
+    **dict.fromkeys((".mpg", ".mpeg"), "vob"),
+    ".mov": "mov",
+    ".mkv": "matroska",
+    ".webm": "webm",
+    ".avi": "avi",
+    ".flv": "flv",
+    ".wmv": "asf",
+}
 
 
 def check_output(path: Path, *inputs: Path, overwrite: bool) -> None:
@@ -20,6 +33,16 @@ def check_output(path: Path, *inputs: Path, overwrite: bool) -> None:
         raise InputError(f"{path}: already exists; pass --overwrite to replace it")
     if not path.absolute().parent.is_dir():
         raise InputError(f"{path}: the folder {path.parent} does not exist")
+    if not os.access(path.absolute().parent, os.W_OK):
+        raise InputError(f"{path}: the folder {path.parent} cannot be written to")
+
+
+def check_version(version: int, newest: int, path: Path) -> None:
+    """Refuse what a later release stored."""
+    if version > newest:
+        raise InputError(
+            f"{path}: has format version {version}, and this release reads up to {newest}; upgrade ovs-jax"
+        )
 
 
 @contextlib.contextmanager

@@ -25,6 +25,11 @@ class Model(NamedTuple):
     config: Config
     variables: Variables
 
+    def for_pairs(self) -> "Model":
+        """Only what aligning a pair depends on."""
+        config = self.config.for_pairs()
+        return Model(config, {name: self.variables[name] for name in config.networks()})
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -51,6 +56,12 @@ class Clip:
     size: tuple[int, int]  # (height, width)
     levels: Levels
     pixel_aspect: float = 1.0
+    turns: int = 0  # A player shows the frames after `np.rot90` this many times.
+
+    @property
+    def shown_size(self) -> tuple[int, int]:
+        """(height, width) once turned."""
+        return self.size[::-1] if self.turns % 2 else self.size
 
 
 @dataclass(frozen=True)
@@ -85,10 +96,9 @@ class Canvas:
         """(rows, columns) of the grid."""
         return self.padded_size[0] // self.stride, self.padded_size[1] // self.stride
 
-    @property
-    def cell(self) -> int:
-        """Pixels between the points of the coarse meshes that stabilising and fusion use: 40 along the picture."""
-        return max(round(math.sqrt(self.height * self.width) / 30), 4)
+    def cell(self, along: int = 30) -> int:
+        """Pixels between the points of a mesh with this many cells along a square picture."""
+        return max(round(math.sqrt(self.height * self.width) / along), 4)
 
     def nodes(self) -> Array:
         """Where the grid's nodes lie, in the picture's pixels."""
@@ -126,21 +136,27 @@ class Link(NamedTuple):
     flows: np.ndarray  # (2, rows, columns, 2), over the whole canvas.
     similarities: np.ndarray  # (2, 3, 3): the camera's own motion.
     connected: np.ndarray  # (): False at the clip's start and at a cut; nothing crosses there.
+    overlay: np.ndarray | None = None  # (rows, columns): true on and around what is burnt into the later frame.
 
     @classmethod
     def broken(cls, canvas: Canvas) -> "Link":
         """The link across a cut."""
         identity = np.stack([np.eye(3, dtype=np.float32)] * 2)
-        return cls(np.zeros((2, *canvas.shape, 2), np.float32), identity, np.array(False))
+        return cls(np.zeros((2, *canvas.shape, 2), np.float32), identity, np.array(False), np.zeros(canvas.shape, bool))
+
+
+class Move(NamedTuple):
+    """What a stabiliser does with one frame."""
+
+    warp: np.ndarray  # A mesh (rows, columns, 2) from output to input, in shares of the frame's width and height.
+    eased: bool = False  # Whether it smoothed less than was asked, to keep the border fillable.
 
 
 class Thumbnails(NamedTuple):
-    """A frame at the analysis size, then smaller. Pixel i of each level lies at pixel `STEP` × i of the one before."""
+    """A frame at the analysis size, then smaller. Pixel i of each level lies at pixel 4 i of the one before."""
 
     planes: tuple[np.ndarray, ...]  # Each level is (H, W, planes), in the frame's own type.
     gray: tuple[np.ndarray, ...]  # Each level is (H, W), 8-bit.
-
-    STEP = 4  # type: ignore[misc]
 
 
 class Nearby(NamedTuple):
@@ -149,7 +165,7 @@ class Nearby(NamedTuple):
     links: Link
     thumbnails: Thumbnails
     peak: ArrayLike  # The planes' highest level.
-    center: Array
+    center: Any
 
 
 class Step(NamedTuple):

@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import numpy as np
 import pytest
 
@@ -98,3 +99,21 @@ def test_a_batch_propagates_like_its_members():
     flow, affinity, mask = rng.random((2, 5, 6, 2)), rng.normal(size=(9, 2, 5, 6)), rng.random((2, 5, 6, 1))
     singly = [propagate(flow[k], affinity[:, k], mask[k], 3) for k in range(2)]
     np.testing.assert_allclose(propagate(flow, affinity, mask, 3), singly, atol=1e-5)
+
+
+def test_the_written_gradient_is_that_of_the_steps():
+    rng = np.random.default_rng(0)
+    initial, affinity = rng.normal(size=(2, 5, 6, 2)), rng.normal(size=(9, 2, 5, 6))
+    shared, probe = rng.random((2, 5, 6, 1)), rng.normal(size=initial.shape)
+
+    def by_steps(initial, affinity):
+        flow = planes = jax.numpy.moveaxis(initial, -1, 0)
+        for _ in range(3):
+            flow = step(flow, planes, normalize(affinity), shared)
+        return jax.numpy.moveaxis(flow, 0, -1)
+
+    found, expected = (
+        jax.jit(jax.grad(lambda *inputs, run=run: (run(*inputs) * probe).sum(), (0, 1)))(initial, affinity)
+        for run in (lambda *inputs: propagate(*inputs, shared, 3), by_steps)
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)

@@ -8,7 +8,7 @@ import ovs_jax
 from ovs_jax.data.scenes import make_scene
 from ovs_jax.evaluation.metrics import score
 from ovs_jax.pipeline.zoom import largest_rectangle
-from ovs_jax.stabilizers.path import Correction, Motion, smooth
+from ovs_jax.stabilizers.path import Correction, Motion, Spans, smooth
 from ovs_jax.weights.load import load_model
 from tests.support import SIZE, identity_warps, psnr, shake, shifts
 
@@ -163,7 +163,7 @@ def test_grey_frames_keep_their_type(shaky, dtype, scale):
         (lambda frames: ovs_jax.stabilize(np.int64(frames)), "uint8"),
         (lambda frames: ovs_jax.stabilize(frames, fps=0), "fps"),
         (lambda frames: ovs_jax.stabilize(frames, smoothing=-1), "between 0 and 10"),
-        (lambda frames: ovs_jax.stabilize(frames, preset="quick"), "choose from fast"),
+        (lambda frames: ovs_jax.stabilize(frames, preset="quick"), "choose from best, fast"),
         (lambda frames: ovs_jax.stabilize(frames, preset="paper"), "needs trained weights"),
         (lambda frames: ovs_jax.stabilize(frames, stabilizer="none"), "choose from dense"),
         (lambda frames: ovs_jax.render(frames, identity_warps(3)), "shape"),
@@ -179,7 +179,7 @@ def test_bad_arguments_are_named(shaky, call, message):
 def test_the_path_solver_matches_a_dense_solve():
     moves, count = np.random.default_rng(0).normal(size=(30, 2)) @ (1, 1j), 30
     motion = Motion(np.ones(count, complex), moves, np.ones(count), np.ones(count, bool))
-    found = smooth(motion, 4, np.zeros(count), Correction(np.zeros(0, complex), np.zeros(0, complex))).e
+    found = smooth(motion, Spans.alike(4), np.zeros(count), Correction.none()).e
     bend, path = np.diff(np.eye(count), 2, axis=0), np.cumsum(moves)
     np.testing.assert_allclose(path - found, np.linalg.solve(np.eye(count) + 3.4**4 * bend.T @ bend, path), atol=1e-8)
 

@@ -241,3 +241,30 @@ ovs_jax.stabilize
 assert "av" not in sys.modules and "flax" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_time_range_keeps_its_sound_in_step(shaky, tmp_path):
+    source = encode(tmp_path / "in.mov", shaky[:12], sound="aac")
+    whole = {data: time for time, data in sound_packets(source)}
+    part = sound_packets(stabilized(source, ".mov", "--start", "0.2", "--preset", "fast"))
+    assert len(part) == sum(time >= 0.2 for time in whole.values())
+    assert [float(whole[data] - time) for time, data in part] == pytest.approx([0.2] * len(part), abs=1e-3)
+
+
+def test_a_rotated_clips_warps_lie_as_a_player_shows_it(shaky, tmp_path):
+    source = encode(tmp_path / "in.mp4", shaky[:6], prepare=lambda stream: stream.set_display_rotation(90))
+    output = rgb(stabilized(source, ".mp4", "--save-warps", str(tmp_path / "warps.npz"), "--preset", "fast"))
+    drawn = cv2.remap(rgb(source)[3], ovs_jax.load_warps(tmp_path / "warps.npz").maps(3), None, cv2.INTER_CUBIC)
+    assert psnr(drawn[20:-20, 20:-20], output[3, 20:-20, 20:-20]) > 30
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".avi"])
+def test_random_damage_gives_a_result_or_one_message(shaky, tmp_path, capsys, suffix):
+    clean, rng = encode(tmp_path / f"clean{suffix}", shaky[:6], sound="aac").read_bytes(), np.random.default_rng(0)
+    for trial in range(4):
+        data = np.frombuffer(clean, np.uint8).copy()
+        data[rng.integers(len(data), size=5**trial)] = rng.integers(256, size=5**trial)
+        (source := tmp_path / f"{trial}{suffix}").write_bytes(data.tobytes())
+        status = main(["stabilize", str(source), "-o", str(tmp_path / f"{trial}.mov"), "-q", "--preset", "fast"])
+        assert (status, capsys.readouterr().err.count("\n")) in ((0, 0), (1, 1))
+        assert status or len(rgb(tmp_path / f"{trial}.mov"))

@@ -1,13 +1,14 @@
-# The `standard` preset's U-Net, taught by the flow of the uncropped frames.
-extends: standard.yaml
+# The `standard` preset's U-Net, taught by the flow of the uncropped frames. docs/models.md gives what it reaches.
+stage: border
+preset: standard
 pipeline:
   fusion: {network: null}
   synthesis: {reach: 1, sources: 1}
-data: {frames: 2, outputs: 1, tiles: 1, workers: 0, reuse: 3, memory: 200}
-optimizer: {learning_rate: 3.0e-3, warmup: 30, halve_every: 2}
+data: {crop: [280, 560], short_side: 400, max_frames: 400, scenes: 0.1, frames: 2, outputs: 1, tiles: 1, reuse: 3, memory: 200}
+optimizer: {learning_rate: 3.0e-3, warmup: 30, halve_every: 2, clip: 1}
 batch: 4
-epoch: 1400
-steps: 3000
+epoch: 900
+steps: 2000
 validation_pairs: 64
 validate_every: 300
 log_every: 100

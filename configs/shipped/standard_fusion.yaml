@@ -1,9 +1,10 @@
-# The `standard` preset's fusion network, on the formula's flows.
-extends: standard.yaml
+# The `standard` preset's fusion network, on chains of the formula's flows. docs/models.md gives what it reaches.
+stage: border
+preset: standard
 pipeline:
   fine: {network: null}
-data: {outputs: 24, drawn: 3, tiles: 32, workers: 0, reuse: 17, memory: 150}
-optimizer: {learning_rate: 2.0e-3, halve_every: 2}
+data: {crop: [280, 560], short_side: 400, max_frames: 400, scenes: 0.1, outputs: 24, drawn: 3, tiles: 32, reuse: 17, memory: 150}
+optimizer: {learning_rate: 2.0e-3, warmup: 50, halve_every: 2, clip: 1}
 batch: 1
 epoch: 700
 steps: 7000

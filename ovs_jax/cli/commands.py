@@ -1,27 +1,13 @@
-"""What each command calls and prints. Each imports its own part of the library, so that the rest costs nothing."""
+"""The commands that score, show and export. Each imports only its own part of the library."""
 
 import itertools
 import json
-import time
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import ovs_jax
 from ovs_jax.cli.running import cache_compiled_code, progress_bar
 from ovs_jax.errors import printable
 from ovs_jax.files import check_output
-
-
-def stabilize(options: Namespace) -> None:
-    """`ovs-jax stabilize`."""
-    _convert(ovs_jax.stabilize_video, options, stabilizer=options.stabilizer, smoothing=options.smoothing)
-
-
-def expand(options: Namespace) -> None:
-    """`ovs-jax expand`."""
-    _convert(ovs_jax.expand_video, options, pad=options.pad)
 
 
 def score(options: Namespace) -> None:
@@ -67,27 +53,6 @@ def export(options: Namespace) -> None:
     from ovs_jax.weights.file import write_weights
     from ovs_jax.weights.load import read_model
 
-    write_weights(read_model(options.workdir), options.output)
+    write_weights(read_model(options.workdir), options.output, half=options.half)
     if not options.quiet:
         print(f"Wrote {printable(str(options.output))}")
-
-
-def _convert(function: Callable[..., Any], options: Namespace, **settings: Any) -> None:
-    start = time.monotonic()
-    cache_compiled_code()
-    with progress_bar(options.quiet) as progress:
-        summary = function(
-            options.input,
-            options.output,
-            preset=options.preset,
-            weights=options.weights,
-            encoding=ovs_jax.Encoding(options.codec, options.crf, options.encoder_preset),
-            overwrite=options.overwrite,
-            progress=progress,
-            **settings,
-        )
-    if not options.quiet:
-        print(
-            f"Wrote {printable(str(options.output))}: {summary.frames} frames in {time.monotonic() - start:.1f} s; "
-            f"no frame saw {summary.unseen:.2%} of the pixels."
-        )

@@ -33,7 +33,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def add_list(name: str, summary: str, **options: object) -> None:
         add(name, nargs="+", action="extend", default=[], help=summary, **options)  # type: ignore[arg-type]
 
-    add_list("--stabilizers", "each gets rows for cropped, +OVS and +OVS* (default: dense)", metavar="NAME")
+    add_list(
+        "--stabilizers",
+        "dense, meshflow, dut, yu or tripod: rows for cropped, +OVS and +OVS* (default: the preset's)",
+        metavar="NAME",
+    )
     add_list("--peers", "folders of other methods' result videos", metavar="[NAME=]DIR")
     add("--vidstab", action="store_true", help="add a row for vid.stab; needs an ffmpeg that has it")
     add_list("--ablations", "Table 2 and Table 3", choices=("alignment", "iterations"))

@@ -1,11 +1,12 @@
 """The `ovs-jax` command's arguments. Nothing heavy is imported before they have been read."""
 
 import argparse
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from ovs_jax.cli import commands
+from ovs_jax.cli import commands, videos
 from ovs_jax.cli.running import Parser, run
 from ovs_jax.config import DEFAULT_PRESET, StabilizerConfig, preset_names
 
@@ -13,6 +14,9 @@ _EXAMPLES = """examples:
   ovs-jax demo
   ovs-jax stabilize shaky.mp4 -o steady.mp4
   ovs-jax stabilize shaky.mp4 -o steadier.mp4 --smoothing 1.5
+  ovs-jax stabilize shaky.mp4 -o trial.mp4 --start 1:30 --end 1:35 --view compare
+  ovs-jax stabilize *.mov -o steady/
+  ovs-jax refill shaky.mp4 cropped_by_another_tool.mp4 -o full.mp4
   ovs-jax expand shaky.mp4 -o wide.mp4 --pad 80
   ovs-jax score shaky.mp4 steady.mp4
 """
@@ -35,39 +39,59 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"ovs-jax {metadata.version('ovs-jax')}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        subparser = subparsers.add_parser(name, help=summary, description=summary)
-        subparser.set_defaults(command=getattr(commands, name))
+    def command(action: Callable[[argparse.Namespace], int | None], summary: str) -> argparse.ArgumentParser:
+        examples = [line for line in _EXAMPLES.splitlines() if f" {action.__name__}" in line]
+        subparser = subparsers.add_parser(
+            action.__name__,
+            help=summary,
+            description=summary,
+            epilog="\n".join(["examples:", *examples]) if examples else None,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        subparser.set_defaults(command=action)
         return subparser
 
-    stabilize = command("stabilize", "steady a clip and keep its full frame")
-    _add_files(stabilize)
-    stabilize.add_argument("--stabilizer", metavar="NAME", help="default: the preset's")
-    smoothing = f"motion quicker than this is removed (default: {StabilizerConfig.smoothing})"
-    stabilize.add_argument("--smoothing", type=float, metavar="SECONDS", help=smoothing)
+    stabilize = command(videos.stabilize, "steady a clip and keep its full frame")
+    stabilize.add_argument("inputs", type=Path, nargs="+", metavar="IN", help="videos, or folders of images")
+    output = "its ending picks the container; for several inputs, a folder"
+    stabilize.add_argument("-o", "--output", required=True, metavar="OUT", help=output)
+    _add_controls(stabilize)
+    _add_encoding(stabilize)
 
-    expand = command("expand", "widen every frame with what its neighbours saw")
+    refill = command(videos.refill, "make another stabiliser's cropped or black-bordered result full-frame")
+    _add_files(refill)
+    refill.add_argument("stabilized", type=Path, metavar="STABILIZED", help="that stabiliser's result for IN")
+
+    render = command(videos.render, "apply saved warps, or another program's, and fill the border")
+    _add_files(render)
+    render.add_argument("--warps", type=Path, required=True, metavar="FILE", help="from --save-warps, or a NumPy array")
+    conventions = "matrix, inverse-matrix, pixels, grid, grid-corners or mesh (default: matrix or pixels, by shape)"
+    render.add_argument("--convention", metavar="NAME", help=conventions)
+    render.add_argument("--made-at", type=_size, metavar="WxH", help="the picture whose pixels the warps count in")
+
+    expand = command(videos.expand, "widen every frame with what its neighbours saw")
     _add_files(expand)
     expand.add_argument("--pad", type=int, default=80, help="pixels to add on each side (default: 80)")
 
-    score = command("score", "measure a stabilised video against its input")
+    score = command(commands.score, "measure a stabilised video against its input")
     score.add_argument("input", type=Path, metavar="IN")
     score.add_argument("output", type=Path, metavar="OUT")
     score.add_argument("--json", action="store_true", help="print one JSON object")
 
-    demo = command("demo", "shake a generated scene, and show it beside its cropped and full-frame results")
+    demo = command(commands.demo, "shake a generated scene, and show it beside its cropped and full-frame results")
     demo.add_argument("-o", "--output", type=Path, help="default: ovs-demo.mp4, numbered if that exists")
     _add_switches(demo)
 
-    benchmark = command("benchmark", "measure quality or speed on a folder of clips, beside vid.stab")
+    benchmark = command(commands.benchmark, "measure quality or speed on a folder of clips, beside vid.stab")
     benchmark.add_argument("folder", type=Path, metavar="FOLDER", help="a folder of clips, or one clip")
     add_pipeline_options(benchmark)
     benchmark.add_argument("--speed", type=int, metavar="HEIGHT", help="time whole runs at this height, e.g. 1080")
     benchmark.add_argument("--max-frames", type=positive, default=150, metavar="N", help="of each clip (default: 150)")
 
-    export = command("export", "save a training run's best networks as one weights file")
+    export = command(commands.export, "save a training run's best networks as one weights file")
     export.add_argument("workdir", type=Path, metavar="WORKDIR")
     export.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.npz")
+    export.add_argument("--half", action="store_true", help="store parameters as float16")
     _add_switches(export)
     return parser
 
@@ -96,16 +120,54 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)", text):
+        raise argparse.ArgumentTypeError(f"expected seconds, M:SS or H:MM:SS, not {text!r}")
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
+
+
+def _size(text: str) -> tuple[int, int]:
+    width, _, height = text.lower().partition("x")
+    return positive(height), positive(width)
+
+
+def _add_controls(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("motion").add_argument
+    smoothing = f"motion quicker than this is removed (default: {StabilizerConfig.smoothing})"
+    add("--smoothing", type=float, metavar="SECONDS", help=smoothing)
+    for axis in ("x", "y", "roll", "zoom"):
+        add(f"--smoothing-{axis}", type=float, metavar="SECONDS", help=f"for {axis} alone; 0 leaves it as filmed")
+    add("--tripod", action="store_true", help="hold each shot on one view")
+    add("--stabilizer", metavar="NAME", help="dense, meshflow, dut or yu (default: the preset's)")
+    add("--ignore", type=Path, metavar="MASK.png", help="a picture that is white where motion is not to be measured")
+    add = parser.add_argument_group("border").add_argument
+    add("--border", choices=("synthesize", "crop", "black"), help="default: synthesize")
+    add("--max-zoom", type=float, metavar="Z", help="hide the border by zooming, up to Z (e.g. 1.05); fill the rest")
+    add = parser.add_argument_group("trying and inspecting").add_argument
+    add("--start", type=_seconds, metavar="TIME", help="only the part from here: seconds, M:SS or H:MM:SS")
+    add("--end", type=_seconds, metavar="TIME", help="only the part up to here")
+    views = "write input and result side by side, tint the synthesised pixels, or write only their mask"
+    add("--view", choices=("compare", "tint", "mask"), help=views)
+    add("--plot", type=Path, metavar="FILE.png", help="also draw the camera's path before and after")
+    add("--save-warps", type=Path, metavar="FILE.npz", help="also save the warps, for `render` or for Python")
+
+
 def _add_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="IN", help="a video, or a folder of images")
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT", help="its ending picks the container"
     )
+    _add_encoding(parser)
+
+
+def _add_encoding(parser: argparse.ArgumentParser) -> None:
     add_pipeline_options(parser)
-    parser.add_argument("--codec", help="h264, hevc, vp9, av1, prores, ffv1 or an FFmpeg encoder (default: to suit)")
-    parser.add_argument("--crf", type=float, metavar="N", help="lower is better and larger (default: 17 for H.264)")
-    parser.add_argument("--encoder-preset", metavar="NAME", help="the encoder's effort (default: veryfast)")
+    add = parser.add_argument_group("encoding").add_argument
+    add("--codec", help="h264, hevc, vp9, av1, prores, ffv1 or an FFmpeg encoder (default: to suit)")
+    add("--crf", type=float, metavar="N", help="lower is better and larger (default: 17 for H.264)")
+    add("--encoder-preset", metavar="NAME", help="the encoder's effort (default: veryfast)")
     _add_switches(parser)
+    parser.add_argument("--json", action="store_true", help="print each file's summary as one line of JSON")
 
 
 def _add_switches(parser: argparse.ArgumentParser) -> None:

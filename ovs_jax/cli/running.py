@@ -29,14 +29,22 @@ def run(program: str, action: Callable[[], int | None]) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return action() or 0
-    except InputError as error:
-        message, status = str(error), 1
-    except OSError as error:
-        message, status = f"{error.filename}: {error.strerror}" if error.filename else str(error), 1
+    except (InputError, OSError) as error:
+        message, status = describe_error(error), 1
     except KeyboardInterrupt:
         message, status = "interrupted", 130
-    print(f"{program}: {printable(message)}", file=sys.stderr)
+    complain(program, message)
     return status
+
+
+def describe_error(error: InputError | OSError) -> str:
+    """Its cause, without an error number."""
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+
+
+def complain(program: str, message: str) -> None:
+    """One line on stderr."""
+    print(f"{program}: {printable(message)}", file=sys.stderr)
 
 
 def cache_compiled_code() -> None:

@@ -131,7 +131,9 @@ def prepare(folder: Path, config: DataConfig, window: int | None = None) -> dict
         builder = (DeepStab if is_deepstab else VideoFolder)(folder, config, window, cache)
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     clips = sorted(builder.as_data_source().items())
-    return {split: Joined([runs for name, runs in clips if name.startswith(split)]) for split in ("train", "validation")}
+    return {
+        split: Joined([runs for name, runs in clips if name.startswith(split)]) for split in ("train", "validation")
+    }
 
 
 def _is_long_enough(clip: Path, frames: int) -> bool:

@@ -23,9 +23,9 @@ def draw_run(runs: Sequence[Any], number: int, seed: tuple[int, int], config: Da
     what people stabilise, so most views get shake of their own."""
     rng = np.random.default_rng((*seed, 0, number))
     if not len(runs) or rng.random() < config.scenes:
-        frames = random_scene(rng, config, config.frames, speed=0.3).frames(rim)
-        grainy = frames + rng.uniform(0, 2) * rng.standard_normal((*frames.shape[:3], 1), np.float32)
-        return Run(np.clip(grainy + 0.5, 0, 255).astype(np.uint8), np.ones(frames.shape[:3], np.uint8))
+        clean = random_scene(rng, config, config.frames, speed=0.3).frames(rim)
+        grainy = clean + rng.uniform(0, 2) * rng.standard_normal((*clean.shape[:3], 1), np.float32)
+        return Run(np.clip(grainy + 0.5, 0, 255).astype(np.uint8), np.ones(clean.shape[:3], np.uint8))
     images = [decode(frame) for frame in pick(runs, number, seed)]
     if (images[0].shape[0] > images[0].shape[1]) != (config.crop[0] > config.crop[1]):
         images = [cv2.transpose(image) for image in images]

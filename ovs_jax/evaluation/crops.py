@@ -8,13 +8,15 @@ import jax
 import numpy as np
 
 from ovs_jax.config import Config
+from ovs_jax.data.builders import prepare
 from ovs_jax.data.config import DataConfig
 from ovs_jax.data.pairs import draw_pair
 from ovs_jax.evaluation.methods import Method
 from ovs_jax.pipeline.streams import parallel_map
 from ovs_jax.training import validation
-from ovs_jax.training.batches import VALIDATION_SEED, make_sample, open_splits
+from ovs_jax.training.batches import VALIDATION_SEED
 from ovs_jax.training.objectives import synthesize
+from ovs_jax.training.samples import make_sample
 from ovs_jax.types import Canvas
 
 _PAD = 80
@@ -23,20 +25,20 @@ _PAD = 80
 def score_crops(folder: Path, rows: Sequence[Method], pairs: int) -> dict[str, dict[str, float]]:
     """Each row's scores on the same `pairs` crops of the folder's validation clips, over the same pixels."""
     data = DataConfig()
-    runs = open_splits(folder, data)["validation"]
+    runs = prepare(folder, data)["validation"]
     carry = jax.jit(synthesize, static_argnames=("canvas", "pipeline"))
     plain = Canvas(*data.crop, _PAD, 1)
     sparse = dataclasses.replace(Config(), fine=dataclasses.replace(Config().fine, enabled=False))
 
     def sums(number: int) -> list[np.ndarray]:
         pair, results = draw_pair(runs, number, VALIDATION_SEED, data, _PAD), []
-        scored = validation.scored_pixels(make_sample(pair, plain, sparse).camera, plain)
+        camera = make_sample(pair, plain, sparse).camera  # So that every row scores the same pixels.
         for model in filter(None, (row.synthesis for row in rows)):
             canvas = dataclasses.replace(plain, stride=model.config.canvas.stride)
             sample = make_sample(pair, canvas, model.config)
             carried = jax.tree.map(np.asarray, carry(model.variables, sample, canvas, model.config))
-            results.append(validation.judge(sample, carried, scored, canvas).sums)
+            results.append(validation.judge_pair(sample._replace(camera=camera), carried, canvas).sums)
         return results
 
     table = np.array(list(parallel_map(sums, range(pairs), workers=1)))
-    return {row.name: validation.summarize(table[:, index]) for index, row in enumerate(rows)}
+    return {row.name: validation.summarize_pairs(table[:, index]) for index, row in enumerate(rows)}

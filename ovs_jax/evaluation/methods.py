@@ -35,7 +35,7 @@ def baselines(vidstab: bool) -> list[Method]:
 def stabilizer_rows(model: Model, stabilizer: str) -> list[Method]:
     """Table 1: a stabiliser alone, with OVS, and with OVS*."""
     find_stabilizer(stabilizer)
-    host = _changed(model, "stabilizer", name=stabilizer)
+    host = load_model(model, settings={"stabilizer.name": stabilizer})
     rows: tuple[tuple[str, Border], ...] = (("", "cropped"), ("+OVS", "ovs"), ("+OVS*", "ovs*"))
     return [Method(stabilizer + suffix, MAIN, "ovs", host, host, border) for suffix, border in rows]
 

@@ -47,4 +47,11 @@ class MixerConfig:
 
     width: int = at_least(1, default=64)
     depth: int = at_least(1, default=2)  # Rounds in which a pixel's sources hear from each other.
-    passes: int = at_least(1, default=1)  # Each looks at the pictures again, where the one before moved them.
+
+
+@dataclass(frozen=True)
+class SmootherConfig:
+    """The network of the learned stabilisers."""
+
+    width: int = at_least(1, default=16)
+    dilations: tuple[int, ...] = at_least(1, default=(1, 3, 9))  # In time, of each convolution.

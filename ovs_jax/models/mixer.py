@@ -23,19 +23,19 @@ class Change(NamedTuple):
 
 
 class Mixer(nn.Module):
-    """One pass. It treats all sources alike, so it takes any number of them."""
+    """It treats all sources alike, so it takes any number of them."""
 
     config: MixerConfig
 
     @nn.compact
-    def __call__(self, cues: Array, share: Array, state: Array | None) -> tuple[Array, Change]:
-        """From `cues` (sources, ..., CUES), each source's `share` of the mix so far, and the pass before's state."""
+    def __call__(self, cues: Array, share: Array) -> Change:
+        """From `cues` (sources, ..., CUES) and each source's `share` of the formula's mix."""
         width = self.config.width
-        x = nn.Dense(width)(cues) + (0 if state is None else state)
+        x = nn.Dense(width)(cues)
         for _ in range(self.config.depth):
             own = nn.relu(x)
             heard = jnp.concatenate([(own * share[..., None]).sum(0), own.mean(0)], -1)
             x += nn.Dense(width)(nn.relu(nn.Dense(width)(own) + nn.Dense(width, use_bias=False)(heard))) / 2
         y = jnp.moveaxis(nn.Dense(8 + MOVES, kernel_init=nn.initializers.zeros)(nn.relu(x)) / 4, -1, 0)
         weight, falloff = jnp.exp(8 * jnp.tanh(y[0] / 4)), jnp.exp(4 * jnp.tanh(y[1]))
-        return x, Change(weight, falloff, 1 + y[2], jnp.tanh(y[3:5]), jnp.tanh(y[5:8]), jnp.tanh(y[8:] / 3))
+        return Change(weight, falloff, 1 + y[2], jnp.tanh(y[3:5]), jnp.tanh(y[5:8]), jnp.tanh(y[8:] / 3))

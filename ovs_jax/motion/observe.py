@@ -35,8 +35,11 @@ class Evidence(NamedTuple):
     flow: GridFlow | None  # None where the fine stage is off or has a flow network.
 
 
-def describe(rgb: np.ndarray, canvas: Canvas, config: Config, mask: np.ndarray | None = None) -> Features:
-    """The features of an 8-bit RGB picture, of which only the pixels where the 8-bit `mask` is 1 are real."""
+def describe(
+    rgb: np.ndarray, canvas: Canvas, config: Config, mask: np.ndarray | None = None, usable: np.ndarray | None = None
+) -> Features:
+    """The features of an 8-bit RGB picture, of which only the pixels where the 8-bit `mask` is 1 are real.
+    Motion is measured only where `usable` is 1 as well."""
     mask = np.ones(canvas.size, np.uint8) if mask is None else mask
     gray, margin = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), canvas.pad // canvas.stride
 
@@ -47,6 +50,7 @@ def describe(rgb: np.ndarray, canvas: Canvas, config: Config, mask: np.ndarray |
         return np.atleast_3d(cv2.copyMakeBorder(cells, margin, margin, margin, margin, border)).astype(np.float32)
 
     view = View(on_grid(rgb, cv2.BORDER_REPLICATE) / 255, on_grid(mask, cv2.BORDER_CONSTANT))  # type: ignore[arg-type]
+    mask = mask if usable is None else mask & usable
     points = keypoints.detect(gray, config.coarse.keypoints, mask)
     return Features(view, prepare_gray(gray, mask), keypoints.flatten(gray), points)
 

@@ -10,6 +10,7 @@ from functools import partial
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ovs_jax.ops.filters import neighborhood
@@ -51,8 +52,51 @@ def step(flow: Array, initial: Array, weights: Array, shared: Array, slow_update
 
 @partial(jax.jit, static_argnames="steps")
 def propagate(initial: Array, affinity: Array, shared: Array, steps: int, slow_update: float = SLOW_UPDATE) -> Array:
-    """Spread B⁰ (..., H, W, C) by `affinity`, holding it where the mask `shared` (..., H, W, 1) is 1."""
+    """Spread B⁰ (..., H, W, C) by `affinity`, holding it where the mask `shared` (..., H, W, 1) is 1.
+    It is differentiable in reverse mode, in B⁰ and the affinities."""
     chex.assert_shape([affinity[0], shared[..., 0]], initial.shape[:-1])
-    weights, planes = normalize(affinity), jnp.moveaxis(initial, -1, 0)
-    body = jax.checkpoint(lambda flow: step(flow, planes, weights, shared, slow_update))
-    return jnp.moveaxis(jax.lax.fori_loop(0, steps, lambda _, flow: body(flow), planes), 0, -1)
+    held = jax.lax.stop_gradient(slow_update * shared)
+    return jnp.moveaxis(_iterate(jnp.moveaxis(initial, -1, 0), normalize(affinity), held, steps), 0, -1)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def _iterate(initial: Array, weights: Array, held: Array, steps: int) -> Array:
+    return jax.lax.fori_loop(0, steps, lambda _, flow: step(flow, initial, weights, held, 1), initial)
+
+
+def _forward(initial: Array, weights: Array, held: Array, steps: int) -> tuple[Array, tuple[Array, ...]]:
+    last, flows = jax.lax.scan(lambda flow, _: (step(flow, initial, weights, held, 1), flow), initial, length=steps)
+    return last, (initial, weights, held, flows)
+
+
+def _backward(steps: int, saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, Array, Array]:
+    """The transposed steps as gathers too. JAX's own would scatter 81 times a step, which is ten times slower."""
+    initial, weights, held, flows = saved
+    side, (height, width) = math.isqrt(len(weights)), initial.shape[-2:]
+    radius, center = side // 2, len(weights) // 2
+
+    def pad(planes: Array, by: int, mode: str) -> Array:
+        return jnp.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(by, by)] * 2, mode)
+
+    wide = pad(weights, 2 * radius, "constant")
+    fold_edges = jax.linear_transpose(partial(pad, by=radius, mode="edge"), initial)
+
+    def back(later: Array, _: None) -> tuple[Array, Array]:
+        mixed = pad((1 - held[..., 0]) * later, 2 * radius, "constant")
+        rows, columns = height + 2 * radius, width + 2 * radius
+        taps = ((k, np.s_[..., k // side : k // side + rows, k % side : k % side + columns]) for k in range(side**2))
+        return fold_edges(sum(wide[k][tap] * mixed[tap] for k, tap in taps if k != center))[0], later
+
+    first, laters = jax.lax.scan(back, cotangent, length=steps, reverse=True)
+    mixed, padded = (1 - held[..., 0]) * laters, pad(flows, radius, "edge")
+
+    def of_tap(k: Array) -> Array:
+        tap = jax.lax.dynamic_slice_in_dim(padded, 2 * radius - k // side, height, -2)
+        tap = jax.lax.dynamic_slice_in_dim(tap, 2 * radius - k % side, width, -1)
+        return sum((tap[index] * mixed[index] for index in np.ndindex(tap.shape[:2])), jnp.zeros_like(weights[0]))
+
+    by_weight = jax.lax.map(of_tap, jnp.arange(len(weights))).at[center].set((mixed.sum(0) * initial).sum(0))
+    return first + weights[center] * mixed.sum(0) + held[..., 0] * laters.sum(0), by_weight, jnp.zeros_like(held)
+
+
+_iterate.defvjp(_forward, _backward)

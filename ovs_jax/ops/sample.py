@@ -52,7 +52,7 @@ def bicubic_padded(padded: Array, points: Array, layer: ArrayLike | None = None)
 
 
 def patches(stack: Array, points: Array, layer: Array, side: int) -> Array:
-    """Squares of `side` pixels centred on `points` (..., 2) in the layers of `stack` (N, H, W), as (side, side, ...)."""
+    """Squares of `side` pixels centred on `points` (..., 2) in layers of `stack` (N, H, W), as (side, side, ...)."""
     _, height, width = stack.shape
     x, y = (points[..., axis] - (side - 1) / 2 for axis in (0, 1))
     steps = np.arange(side + 1).reshape(-1, *[1] * x.ndim)
@@ -65,7 +65,7 @@ def patches(stack: Array, points: Array, layer: Array, side: int) -> Array:
 
 
 def stretch(side: int, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """The matrix that takes side × side values spanning a square to the rows `down` and columns `across` it, in 0..1."""
+    """The matrix from side × side values that span a unit square to its rows `down` and columns `across`."""
     hats = (np.maximum(1 - np.abs(way[:, None] * (side - 1) - np.arange(side)), 0) for way in (down, across))
     return np.kron(*hats).astype(np.float32)
 

@@ -3,57 +3,75 @@
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from ovs_jax.errors import InputError
 from ovs_jax.pipeline.bars import find_bars
-from ovs_jax.pipeline.clips import Output, check_pad, expand_clip, render_clip, stabilize_clip
+from ovs_jax.pipeline.clips import Output, check_pad, expand_clip, plan_stabilized, stabilize_clip
+from ovs_jax.pipeline.controls import Options, read_options
+from ovs_jax.pipeline.exchange import export_warps, refill_clip, render_given
+from ovs_jax.pipeline.journal import Journal
 from ovs_jax.types import MAX_SIDE, Clip, Frame, Levels
+from ovs_jax.warps.file import Warps
 from ovs_jax.weights.load import Preset, load_model
 
 
-def stabilize(
-    frames: Iterable[Any],
-    *,
-    preset: Preset = None,
-    weights: str | Path | None = None,
-    fps: float = 30,
-    stabilizer: str | None = None,
-    smoothing: float | None = None,
-) -> np.ndarray:
+def stabilize(frames: Iterable[Any], *, fps: float = 30, **options: Unpack[Options]) -> np.ndarray:
     """Steady a clip without cropping it.
 
     `frames` is (T, H, W, 3) RGB or (T, H, W) grey: uint8, uint16, or float in 0..1, as one array or a sequence
     of frames. The result has the same shape and type. `smoothing` is in seconds.
     """
-    model = load_model(preset, weights, {"stabilizer.name": stabilizer, "stabilizer.smoothing": smoothing})
-    array = as_frames(frames)
+    controls, array = read_options(options), as_frames(frames)
     clip = as_clip(array, fps)
-    return _collect(stabilize_clip(clip, find_bars(clip), model), array, clip.levels)[0]
+    return _collect(stabilize_clip(clip, find_bars(clip), controls, Journal()), array, clip.levels)[0]
+
+
+def find_warps(frames: Iterable[Any], *, fps: float = 30, **options: Unpack[Options]) -> Warps:
+    """What `stabilize` would do to each frame: for `render`, to map points, or to save."""
+    controls, clip = read_options(options), as_clip(as_frames(frames), fps)
+    bars = find_bars(clip)
+    return export_warps([move.warp for _, move in plan_stabilized(clip, bars, controls, Journal())], clip, bars)
 
 
 def render(
-    frames: Iterable[Any], warps: Any, *, preset: Preset = None, weights: str | Path | None = None, fps: float = 30
+    frames: Iterable[Any],
+    warps: Any,
+    *,
+    convention: str | None = None,
+    made_at: tuple[int, int] | None = None,
+    preset: Preset = None,
+    weights: str | Path | None = None,
+    fps: float = 30,
 ) -> np.ndarray:
     """Apply any stabiliser's warps, and fill what they expose from the neighbouring frames.
 
     `warps` is (T, H, W, 2): output pixel [t, y, x] shows the point `warps[t, y, x] = (x', y')` of frame t, in
-    pixels with centres at integers, as in `cv2.remap`. It may point outside the frame.
+    pixels with centres at integers, as in `cv2.remap`. It may point outside the frame. It can also be matrices
+    as `cv2.warpPerspective` takes them, a `Warps`, or in another `convention` (docs/warps.md). `made_at` is the
+    (height, width) of the picture whose pixels it counts in, if that is not the frames'.
     """
     model, array = load_model(preset, weights), as_frames(frames)
-    clip, maps = as_clip(array, fps), _as_array(warps, "warps")
-    if maps.shape != (*array.shape[:3], 2) or maps.dtype.kind not in "fiu":
-        raise InputError(f"warps must be numbers of shape {(*array.shape[:3], 2)}, not {maps.dtype} {maps.shape}")
-    for index, each in enumerate(maps):
-        if not np.isfinite(each).all():
-            raise InputError(f"the warp of frame {index} holds NaN or infinity")
-    height, width = clip.size
-    pixels = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
-    scale = np.broadcast_to(np.array([width, height], np.float32), pixels.shape).copy()
-    moves = ((each.astype(np.float32) - pixels) / scale for each in maps)
-    return _collect(render_clip(clip, moves, model), array, clip.levels)[0]
+    clip, given = as_clip(array, fps), warps if isinstance(warps, Warps) else as_array(warps, "warps")
+    if (shape := (given.meshes if isinstance(given, Warps) else given).shape)[:1] != (len(array),):
+        raise InputError(f"{len(array)} frames need as many warps, not an array of shape {shape}")
+    return _collect(render_given(clip, given, model, convention, made_at), array, clip.levels)[0]
+
+
+def refill(
+    frames: Iterable[Any],
+    stabilized: Iterable[Any],
+    *,
+    preset: Preset = None,
+    weights: str | Path | None = None,
+    fps: float = 30,
+) -> np.ndarray:
+    """The camera path of `stabilized`, another program's cropped or black-bordered result, at the full frame."""
+    model, array = load_model(preset, weights), as_frames(frames)
+    clip = as_clip(array, fps)
+    return _collect(refill_clip(clip, as_clip(as_frames(stabilized), fps), model), array, clip.levels)[0]
 
 
 def expand(
@@ -64,12 +82,12 @@ def expand(
     model, array = load_model(preset, weights), as_frames(frames)
     clip = as_clip(array, fps)
     check_pad(pad, clip.size)
-    return _collect(expand_clip(clip, int(pad), model), array, clip.levels, int(pad), masks=True)
+    return _collect(expand_clip(clip, int(pad), model), array, clip.levels, masks=True)
 
 
 def as_frames(frames: Iterable[Any]) -> np.ndarray:
     """One checked array of frames."""
-    array = _as_array(frames, "frames")
+    array = as_array(frames, "frames")
     if array.ndim not in (3, 4) or array.shape[3:] not in ((), (1,), (3,), (4,)) or array.size == 0:
         raise InputError(f"frames must have shape (T, H, W, 3) or (T, H, W), not {array.shape}")
     if array.ndim == 3 and array.shape[2] <= 4:
@@ -101,19 +119,19 @@ def as_clip(array: np.ndarray, fps: float) -> Clip:
     return Clip(frames, (array.shape[1], array.shape[2]), Levels(peak, (0, 0, 0, 0)))
 
 
-def _as_array(items: Any, name: str) -> np.ndarray:
+def as_array(items: Any, name: str) -> np.ndarray:
+    """One array, from any array or sequence of them."""
     try:
         return np.asarray(items if hasattr(items, "__array__") else list(items))
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array, or a sequence of arrays of one shape") from error
 
 
-def _collect(
-    output: Output, like: np.ndarray, levels: Levels, pad: int = 0, *, masks: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    shape = (len(like), like.shape[1] + 2 * pad, like.shape[2] + 2 * pad)
-    result, seen = np.empty(shape + like.shape[3:], like.dtype), np.empty(shape if masks else 0, bool)
+def _collect(output: Output, like: np.ndarray, levels: Levels, *, masks: bool = False) -> tuple[np.ndarray, np.ndarray]:
     for index, (frame, unseen) in enumerate(output):
+        if index == 0:
+            shape = (len(like), *frame.planes[0].shape)
+            result, seen = np.empty(shape + like.shape[3:], like.dtype), np.empty(shape if masks else 0, bool)
         for channel, plane in enumerate(frame.planes):
             np.atleast_3d(result[index])[..., channel] = plane
         if masks:

@@ -42,6 +42,19 @@ def picture_size(size: tuple[int, int], bars: Bars) -> tuple[int, int]:
     return rows.stop - rows.start, columns.stop - columns.start
 
 
+def cut_bars(size: tuple[int, int], bars: Bars) -> Bars:
+    """The lines that `crop` takes off frames of `size`."""
+    rows, columns = _picture(size, size, bars)
+    return Bars(rows.start, size[0] - rows.stop, columns.start, size[1] - columns.stop)
+
+
+def turned_bars(bars: Bars, turns: int) -> Bars:
+    """The bars after `np.rot90`."""
+    for _ in range(turns % 4):
+        bars = Bars(bars.right, bars.left, bars.top, bars.bottom)
+    return bars
+
+
 def crop(planes: Planes, bars: Bars) -> Planes:
     """The picture alone."""
     return tuple(plane[_picture(plane.shape, planes[0].shape, bars)] for plane in planes)

@@ -2,35 +2,65 @@
 for their warp are not held in memory."""
 
 import contextlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+import dataclasses
+from collections.abc import Generator, Iterable, Iterator
 
+import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
 from ovs_jax.pipeline.analyze import analyze
 from ovs_jax.pipeline.bars import Bars, crop, picture_size, with_bars
+from ovs_jax.pipeline.controls import Controls
+from ovs_jax.pipeline.journal import Journal
+from ovs_jax.pipeline.paint import beside, paint
 from ovs_jax.pipeline.render import render_stream
-from ovs_jax.pipeline.streams import noting, prefetch
+from ovs_jax.pipeline.streams import Spool, noting, prefetch
+from ovs_jax.pipeline.zoom import centered, least_zoom, zoomed
 from ovs_jax.stabilizers import find_stabilizer
-from ovs_jax.types import Canvas, Clip, Frame, Link, Model, Step
+from ovs_jax.types import Canvas, Clip, Frame, Link, Model, Move, Step
 
 Output = Generator[tuple[Frame, np.ndarray], None, None]  # Each frame, and the mask of what no frame saw.
+Planned = tuple[Step, Move]
 
 
-def stabilize_clip(clip: Clip, bars: Bars, model: Model) -> Output:
+def plan_stabilized(clip: Clip, bars: Bars, controls: Controls, journal: Journal) -> Iterator[Planned]:
+    """The first reading, and the stabiliser's move for each frame."""
+    model, canvas = controls.model, canvas_for(clip, bars, controls.model)
+    if clip.turns % 2:  # The user's x is the viewer's.
+        swapped = dataclasses.replace(own := model.config.stabilizer, x=own.y, y=own.x)
+        model = model._replace(config=dataclasses.replace(model.config, stabilizer=swapped))
+    steps, notes = noting(analyze_clip(clip, bars, model, controls.ignore), lambda step: step)
+    plan = ((next(notes), move) for move in find_stabilizer(model.config.stabilizer.name)(steps, canvas, model))
+    for step, move in _zoomed_in(plan, controls.max_zoom) if controls.max_zoom > 1 else plan:
+        journal.add(step, move, canvas)
+        yield step, move
+
+
+def stabilize_clip(clip: Clip, bars: Bars, controls: Controls, journal: Journal) -> Output:
     """The steadied frames, with the bars left where they are."""
-    stabilizer, canvas = find_stabilizer(model.config.stabilizer.name), canvas_for(clip, bars, model)
-    return _run(clip, bars, model, 0, lambda steps: stabilizer(steps, canvas, model.config))
+    return _run(clip, bars, plan_stabilized(clip, bars, controls, journal), controls)
 
 
-def render_clip(clip: Clip, warps: Iterable[np.ndarray], model: Model) -> Output:
+def render_clip(clip: Clip, bars: Bars, warps: Iterable[np.ndarray], model: Model) -> Output:
     """The frames moved by the given warps, in the form that `render_stream` takes."""
-    return _run(clip, Bars(), model, 0, lambda steps: (warp for _, warp in zip(steps, warps, strict=True)))
+
+    def plan() -> Iterator[Planned]:
+        steps, count = analyze_clip(clip, bars, model), 0
+        for count, warp in enumerate(given := iter(warps), 1):
+            if (step := next(steps, None)) is None:
+                raise InputError(f"there are {count + sum(1 for _ in given)} warps for {count - 1} frames")
+            yield step, Move(warp)
+        if next(steps, None) is not None:
+            raise InputError(f"there are only {count} warps, and the clip has more frames")
+
+    return _run(clip, bars, plan(), Controls(model))
 
 
 def expand_clip(clip: Clip, pad: int, model: Model) -> Output:
     """The frames unmoved, with `pad` more pixels of the scene on every side."""
-    return _run(clip, Bars(), model, pad, lambda steps: (np.zeros((2, 2, 2), np.float32) for _ in steps))
+    still = Move(np.zeros((2, 2, 2), np.float32))
+    return _run(clip, Bars(), ((step, still) for step in analyze_clip(clip, Bars(), model)), Controls(model), pad)
 
 
 def check_pad(pad: int, size: tuple[int, int]) -> None:
@@ -46,28 +76,45 @@ def canvas_for(clip: Clip, bars: Bars, model: Model) -> Canvas:
     return Canvas.fit(height, width * clip.pixel_aspect, model.config.canvas)
 
 
-def analyze_clip(clip: Clip, bars: Bars, model: Model) -> Iterator[Step]:
-    """The first reading."""
+def analyze_clip(clip: Clip, bars: Bars, model: Model, ignore: np.ndarray | None = None) -> Iterator[Step]:
+    """The first reading. `ignore` is a mask over the frame as a player shows it."""
+    canvas, usable = canvas_for(clip, bars, model), None
+    if ignore is not None:
+        stored = np.ascontiguousarray(np.rot90(ignore, -clip.turns), np.uint8)
+        if (stored.shape[0] - stored.shape[1]) * (clip.size[0] - clip.size[1] * clip.pixel_aspect) < 0:
+            raise InputError("the mask to ignore lies the other way from the frames: one is upright, and one is wide")
+        (picture,) = crop((cv2.resize(stored * 255, clip.size[::-1]),), bars)
+        usable = (cv2.resize(picture, canvas.size[::-1], interpolation=cv2.INTER_AREA) == 0).astype(np.uint8)
     pictures = (frame._replace(planes=crop(frame.planes, bars)) for frame in clip.frames())
-    return analyze(pictures, clip.levels, canvas_for(clip, bars, model), model)
+    return analyze(pictures, clip.levels, canvas, model, usable)
 
 
 def render_planned(
-    clip: Clip, bars: Bars, plan: Iterable[tuple[Link, np.ndarray]], model: Model, pad: int = 0
+    clip: Clip, bars: Bars, plan: Iterable[tuple[Link, np.ndarray]], controls: Controls, pad: int = 0
 ) -> Output:
     """The second reading, given each frame's link and warp."""
+    model, compared = controls.model, controls.view == "compare"
     plan, warps = noting(plan, lambda pair: pair[1])
-    # Only bars need the original's pixels again.
-    frames, originals = noting(clip.frames(), lambda frame: frame if any(bars) else frame._replace(planes=()))
+    warps, used = noting(warps, lambda warp: warp)
+    # Only bars and comparisons need the original's pixels again.
+    frames, originals = noting(
+        clip.frames(), lambda frame: frame if any(bars) or compared else frame._replace(planes=())
+    )
     inputs = ((crop(frame.planes, bars), link) for (link, _), frame in zip(plan, frames, strict=True))
     for planes, unseen in render_stream(inputs, warps, clip.levels, canvas_for(clip, bars, model), model, pad):
         original = next(originals)
-        yield original._replace(planes=with_bars(planes, original.planes, bars)), unseen
+        planes = paint(planes, next(used), clip.levels, black=controls.black, view=controls.view)
+        planes = with_bars(planes, original.planes, bars)
+        yield original._replace(planes=beside(original.planes, planes, clip.turns) if compared else planes), unseen
 
 
-def _run(
-    clip: Clip, bars: Bars, model: Model, pad: int, warps_for: Callable[[Iterable[Step]], Iterator[np.ndarray]]
-) -> Output:
-    steps, links = noting(analyze_clip(clip, bars, model), lambda step: step.link)
-    with contextlib.closing(prefetch(((next(links), warp) for warp in warps_for(steps)), ahead=32)) as plan:
-        yield from render_planned(clip, bars, plan, model, pad)
+def _run(clip: Clip, bars: Bars, plan: Iterable[Planned], controls: Controls, pad: int = 0) -> Output:
+    with contextlib.closing(prefetch(((step.link, move.warp) for step, move in plan), ahead=32)) as ahead:
+        yield from render_planned(clip, bars, ahead, controls, pad)
+
+
+def _zoomed_in(plan: Iterable[Planned], most: float) -> Iterator[Planned]:
+    """One zoom for the whole clip, so the plan has to wait on disk until its last frame is known."""
+    with contextlib.closing(Spool(plan)) as kept:
+        part = centered(max(least_zoom(move.warp, most) for _, move in kept))
+        yield from ((step, move._replace(warp=zoomed(move.warp, part))) for step, move in kept)

@@ -13,8 +13,8 @@ from jax import Array
 
 from ovs_jax.config import Config
 from ovs_jax.motion.observe import Evidence, Features, describe, gather_evidence, observe
-from ovs_jax.pipeline.thumbnails import thumbnail, to_rgb
 from ovs_jax.pipeline.streams import parallel_map, with_neighbors
+from ovs_jax.pipeline.thumbnails import thumbnail, to_rgb
 from ovs_jax.synthesis.align import align
 from ovs_jax.synthesis.extrapolate import apply_coarse, extrapolate
 from ovs_jax.types import Canvas, Levels, Link, Model, Planes, Variables, View
@@ -41,7 +41,7 @@ def expand_iteratively(
     stream: Iterator[Expanded] = (start(*frame) for frame in frames)
     whole = dataclasses.replace(canvas, height=canvas.padded_size[0], width=canvas.padded_size[1], pad=0)
     for _ in range(model.config.synthesis.rounds):
-        stream = _round(stream, levels, whole, model)
+        stream = _round(stream, levels, whole, model.for_pairs())
     return stream
 
 
@@ -55,7 +55,7 @@ def nearest_fill(image: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 def _round(canvases: Iterable[Expanded], levels: Levels, canvas: Canvas, model: Model) -> Iterator[Expanded]:
     """The forward and the backward pass. What a canvas already holds always wins; new pixels are averaged."""
-    config = model.config.for_pairs()
+    config = model.config
 
     def described(each: Expanded) -> tuple[Expanded, Features]:
         return each, describe(to_rgb(each.image, levels), canvas, config, each.seen.astype(np.uint8))

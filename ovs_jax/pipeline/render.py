@@ -83,7 +83,9 @@ def _chained(
         shown = {layout: positions(warp, layout, shown.get(layout)) for layout in set(layouts)}
         outside = outside_tiles(*shown[full], full)
         nearby = Nearby(ring.link, ring.thumbnails, np.float32(levels.peak), center)
-        border = plan_border(nearby, warp, outside, lines, model.variables.get("fusion"), canvas, model.config)
+        border = plan_border(
+            nearby, warp, outside, lines, model.variables.get("fusion"), canvas, model.config.for_borders()
+        )
         yield [
             draw(stack, center, *shown[layout], border, np.int32(index), blacks[index], layout)
             for index, (stack, layout) in enumerate(zip(ring.planes, layouts, strict=True))

@@ -3,9 +3,11 @@
 import collections
 import itertools
 import os
+import pickle
+import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import jax
 
@@ -44,6 +46,31 @@ def prefetch(items: Iterable[T], ahead: int = 2) -> Generator[T, None, None]:
         yield from itertools.takewhile(lambda item: item is not end, results)
     finally:
         results.close()
+
+
+class Spool(Generic[T]):
+    """A whole stream in a temporary file, to be read as often as needed."""
+
+    def __init__(self, items: Iterable[T]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            for item in items:
+                pickle.dump(item, self._file)
+        except BaseException:
+            self.close()
+            raise
+        self._size = self._file.tell()
+
+    def __iter__(self) -> Iterator[T]:
+        place = 0
+        while place < self._size:
+            self._file.seek(place)
+            item, place = pickle.load(self._file), self._file.tell()
+            yield item
+
+    def close(self) -> None:
+        """Free the disk."""
+        self._file.close()
 
 
 def with_neighbors(items: Iterable[T]) -> Iterator[tuple[T | None, T, T | None]]:

@@ -5,19 +5,25 @@ import dataclasses
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from ovs_jax.errors import DamagedInputError
+from ovs_jax.errors import DamagedInputError, InputError
 from ovs_jax.files import check_output
+from ovs_jax.pipeline.arrays import as_array
 from ovs_jax.pipeline.bars import find_bars
 from ovs_jax.pipeline.clips import Output, check_pad, expand_clip, stabilize_clip
+from ovs_jax.pipeline.controls import Options, read_options
+from ovs_jax.pipeline.exchange import export_warps, refill_clip, render_given
+from ovs_jax.pipeline.journal import Journal
+from ovs_jax.pipeline.plot import check_plot, write_plot
 from ovs_jax.pipeline.streams import prefetch
 from ovs_jax.types import Clip, Frame
 from ovs_jax.video.encoder import Encoding
 from ovs_jax.video.source import Source, open_source
 from ovs_jax.video.writer import write_like
+from ovs_jax.warps.file import Warps, read_any
 from ovs_jax.weights.load import Preset, load_model
 
 _LOG = logging.getLogger(__name__)
@@ -27,33 +33,107 @@ Progress = Callable[[float, int | None], None]
 
 
 class Summary(NamedTuple):
-    """What a run wrote."""
+    """What a run wrote. The last three are `stabilize_video`'s."""
 
     frames: int
     unseen: float  # The share of pixels that no frame saw.
+    synthesized: float | None = None  # The share that lay outside their own frame.
+    shake_removed: float | None = None  # By the pipeline's own measure of the motion; None if there was no shake.
+    eased: tuple[tuple[float, float], ...] = ()  # From when to when smoothing eased off, in seconds of the output.
 
 
 def stabilize_video(
     source: str | Path,
     output: str | Path,
     *,
+    start: float | None = None,
+    end: float | None = None,
+    save_warps: str | Path | None = None,
+    plot: str | Path | None = None,
+    encoding: Encoding = Encoding(),
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **options: Unpack[Options],
+) -> Summary:
+    """Steady a video file, or a folder of images, in memory that does not grow with its length."""
+    outputs = [Path(each) for each in (output, save_warps, plot) if each is not None]
+    inputs = [
+        Path(each) for each in (source, options.get("ignore"), options.get("weights")) if isinstance(each, str | Path)
+    ]
+    for path in outputs:
+        check_output(path, *inputs, overwrite=overwrite)
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("the video, the warps and the plot each need a name of their own")
+    if plot is not None:
+        check_plot(Path(plot))
+    video, controls, journal = (
+        open_source(source, start, end),
+        read_options(options),
+        Journal(keep_warps=save_warps is not None),
+    )
+    clip = video.clip()
+
+    def frames() -> Output:
+        bars = find_bars(clip)
+        yield from stabilize_clip(_watched(video, progress), bars, controls, journal)
+        if save_warps is not None and journal.warps:
+            export_warps(journal.warps, clip, bars).save(save_warps, overwrite=overwrite)
+        if plot is not None:
+            write_plot(journal.paths(), Path(plot), clip.turns)
+
+    size = np.array(clip.size)
+    size[1 - clip.turns % 2] *= 1 + (controls.view == "compare")
+    summary = _write(video, frames(), tuple(size.tolist()), Path(output), encoding)
+    return Summary(
+        summary.frames, summary.unseen, journal.synthesized(), journal.shake_removed(), tuple(journal.eased())
+    )
+
+
+def render_video(
+    source: str | Path,
+    warps: Any,
+    output: str | Path,
+    *,
+    convention: str | None = None,
+    made_at: tuple[int, int] | None = None,
     preset: Preset = None,
     weights: str | Path | None = None,
-    stabilizer: str | None = None,
-    smoothing: float | None = None,
     encoding: Encoding = Encoding(),
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
-    """Steady a video file, or a folder of images, in memory that does not grow with its length."""
-    model = load_model(preset, weights, {"stabilizer.name": stabilizer, "stabilizer.smoothing": smoothing})
-    check_output(Path(output), Path(source), overwrite=overwrite)
+    """`render` for a file. `warps` may also be the name of a warp file, or of a NumPy file with one array."""
+    check_output(
+        Path(output), *(Path(each) for each in (source, warps) if isinstance(each, str | Path)), overwrite=overwrite
+    )
     video = open_source(source)
+    given = read_any(Path(warps)) if isinstance(warps, str | Path) else warps
+    given = given if isinstance(given, Warps) else np.atleast_1d(as_array(given, "warps"))
+    if video.count and abs(len(given) - video.count) > 10 + video.count / 2:  # A header's count is not exact.
+        raise InputError(f"there are {len(given)} warps for about {video.count} frames")
+    clip = _watched(video, progress)
+    frames = render_given(clip, given, load_model(preset, weights), convention, made_at)
+    return _write(video, frames, clip.size, Path(output), encoding)
 
-    def frames() -> Output:
-        yield from stabilize_clip(_watched(video, progress), find_bars(video.clip()), model)
 
-    return _write(video, frames(), 0, Path(output), encoding)
+def refill_video(
+    source: str | Path,
+    stabilized: str | Path,
+    output: str | Path,
+    *,
+    preset: Preset = None,
+    weights: str | Path | None = None,
+    encoding: Encoding = Encoding(),
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Summary:
+    """`refill` for files. The output has the original's size, timing and sound."""
+    check_output(Path(output), Path(source), Path(stabilized), overwrite=overwrite)
+    video, other = open_source(source), open_source(stabilized)
+    clip = _watched(video, progress, readings=3)
+    return _write(
+        video, refill_clip(clip, other.clip(), load_model(preset, weights)), clip.size, Path(output), encoding
+    )
 
 
 def expand_video(
@@ -68,27 +148,28 @@ def expand_video(
     progress: Progress | None = None,
 ) -> Summary:
     """Write a video with `pad` more pixels of the scene on every side."""
-    model = load_model(preset, weights)
     check_output(Path(output), Path(source), overwrite=overwrite)
     video = open_source(source)
     check_pad(pad, (video.first.height, video.first.width))
-    return _write(video, expand_clip(_watched(video, progress), pad, model), pad, Path(output), encoding)
+    size = (video.first.height + 2 * pad, video.first.width + 2 * pad)
+    frames = expand_clip(_watched(video, progress), pad, load_model(preset, weights))
+    return _write(video, frames, size, Path(output), encoding)
 
 
-def _watched(video: Source, progress: Progress | None) -> Clip:
-    """The pipeline reads a clip twice, to analyse and to render, so each frame read is half a frame's work."""
+def _watched(video: Source, progress: Progress | None, readings: int = 2) -> Clip:
+    """The pipeline reads a clip to analyse and again to render, so each frame read is part of a frame's work."""
     clip = video.clip()
 
     def frames() -> Iterator[Frame]:
         for frame in clip.frames():
             if progress:
-                progress(0.5, video.count)
+                progress(1 / readings, video.count)
             yield frame
 
     return dataclasses.replace(clip, frames=frames)
 
 
-def _write(video: Source, rendered: Output, pad: int, path: Path, encoding: Encoding) -> Summary:
+def _write(video: Source, rendered: Output, size: tuple[int, int], path: Path, encoding: Encoding) -> Summary:
     count, unseen = 0, 0.0
 
     def frames() -> Iterator[Frame]:
@@ -100,7 +181,7 @@ def _write(video: Source, rendered: Output, pad: int, path: Path, encoding: Enco
             yield frame
 
     with contextlib.closing(frames()) as stream:  # type: ignore[type-var]
-        write_like(video, stream, (video.first.height + 2 * pad, video.first.width + 2 * pad), path, encoding)
+        write_like(video, stream, size, path, encoding)
     if video.damage:
         raise DamagedInputError(
             f"{video.path}: broken at {min(video.damage):.2f} s; the {count} readable frames are saved in {path}"

@@ -1,12 +1,12 @@
 """What a stabiliser does about a border that it cannot fill: zoom in until none of it shows."""
 
+import bisect
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
-from ovs_jax.ops import mesh
+from ovs_jax.warps.conventions import centers, resample
 
 
 class Rectangle(NamedTuple):
@@ -18,12 +18,21 @@ class Rectangle(NamedTuple):
     height: float
 
 
-def outside_frame(warp: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The mask of the output pixels that a warp takes from outside the frame."""
-    moves = cv2.resize(warp, size[::-1])
-    x = moves[..., 0] + (np.arange(size[1], dtype=np.float32) + 0.5) / size[1]
-    y = moves[..., 1] + (np.arange(size[0], dtype=np.float32)[:, None] + 0.5) / size[0]
-    return (x < 0) | (x > 1) | (y < 0) | (y > 1)
+def centered(zoom: float) -> Rectangle:
+    """The middle of the frame, at this zoom."""
+    return Rectangle((1 - 1 / zoom) / 2, (1 - 1 / zoom) / 2, 1 / zoom, 1 / zoom)
+
+
+def least_zoom(warp: np.ndarray, most: float) -> float:
+    """The zoom about the centre, up to `most`, at which a warp shows nothing from outside the frame."""
+
+    def fits(zoom: float) -> bool:
+        across = np.linspace(-0.5, 0.5, 33) / zoom
+        moves = resample(warp, *((across + 0.5) * count - 0.5 for count in warp.shape[:2]))
+        return bool(np.abs(moves + np.dstack(np.meshgrid(across, across))).max() <= 0.5)
+
+    zooms = np.geomspace(1, most, 2048)
+    return float(zooms[min(bisect.bisect(zooms, False, key=fits), len(zooms) - 1)])
 
 
 def largest_rectangle(valid: np.ndarray) -> Rectangle:
@@ -52,6 +61,6 @@ def largest_rectangle(valid: np.ndarray) -> Rectangle:
 
 def zoomed(warp: np.ndarray, part: Rectangle) -> np.ndarray:
     """The warp that stretches `part` of this warp's output over the whole frame."""
-    places = np.asarray(mesh.vertices((warp.shape[0], warp.shape[1]), (1, 1))) + 0.5
+    places = centers(warp.shape)
     shown = (places * (part.width, part.height) + (part.left, part.top)).astype(np.float32)
-    return shown - places + np.asarray(mesh.at_points(warp, shown - 0.5, (1, 1)))  # type: ignore[arg-type]
+    return shown - places + resample(warp, shown[:, 0, 1] * len(warp) - 0.5, shown[0, :, 0] * warp.shape[1] - 0.5)

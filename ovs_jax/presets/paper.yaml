@@ -2,5 +2,6 @@
 # It needs weights: train them with configs/paper_*.yaml and pass --weights.
 canvas: {area: 307200, pad: 80, stride: 1}
 coarse: {keypoints: 512, cell: 16, network: {}}
-fine: {flow_network: {normalize: true}, network: {}, steps: 24}
+fine: {flow_network: {}, network: {}, steps: 24}
 synthesis: {schedule: iterative, rounds: 10}
+stabilizer: {name: dut}

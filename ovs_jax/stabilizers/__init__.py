@@ -1,16 +1,20 @@
-"""Stabilisers, one to a file. Each turns a stream of steps into a stream of warps, one for one."""
+"""Stabilisers, one to a file. Each turns a stream of steps into a stream of moves, one for one."""
 
 from collections.abc import Callable, Iterable, Iterator
 
-import numpy as np
-
-from ovs_jax.config import Config
 from ovs_jax.errors import InputError
-from ovs_jax.stabilizers.dense import dense
-from ovs_jax.types import Canvas, Step
+from ovs_jax.stabilizers import dense, dut, meshflow, tripod, yu
+from ovs_jax.types import Canvas, Model, Move, Step
 
-Stabilizer = Callable[[Iterable[Step], Canvas, Config], Iterator[np.ndarray]]
-STABILIZERS: dict[str, Stabilizer] = {"dense": dense}
+Stabilizer = Callable[[Iterable[Step], Canvas, Model], Iterator[Move]]
+STABILIZERS: dict[str, Stabilizer] = {
+    "dense": dense.dense,
+    "meshflow": meshflow.meshflow,
+    "dut": dut.dut,
+    "yu": yu.yu,
+    "tripod": tripod.tripod,
+}
+LEARNED = {"dut": dut, "yu": yu}  # Each has `TAPS`, `paths` and `correct`.
 
 
 def find_stabilizer(name: str) -> Stabilizer:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solveh_banded
 
+from ovs_jax.config import StabilizerConfig
+
 _TIME_CONSTANT = 0.85  # Puts the filter's half-power point where a Gaussian's is, for the same smoothing.
-_ZOOM_SHARE = 0.5  # Zoom is smoothed over less time: walking forward reads as zoom, and is meant.
 _LONGEST = 600  # Frames; a longer time constant would exhaust float64 in the solver.
 
 
@@ -30,32 +31,53 @@ class Correction(NamedTuple):
     log_g: np.ndarray  # Real part: zoom. Imaginary part: roll.
     e: np.ndarray
 
+    @classmethod
+    def none(cls) -> "Correction":
+        """Of no frames."""
+        return cls(np.zeros(0, complex), np.zeros(0, complex))
 
-def smooth(motion: Motion, frames: float, ease: np.ndarray, settled: Correction) -> Correction:
-    """The correction that trades its own size against the output's acceleration, smoothing over about
-    `frames` frames where `ease` is 0 and less where it is higher. The first frames keep `settled`.
+
+class Spans(NamedTuple):
+    """About how many frames each part of the camera's motion is smoothed over."""
+
+    x: float
+    y: float
+    roll: float
+    zoom: float
+
+    @classmethod
+    def alike(cls, frames: float) -> "Spans":
+        """The spans for one figure of smoothing."""
+        return cls(*StabilizerConfig(smoothing=frames).by_axis())
+
+
+def smooth(motion: Motion, spans: Spans, ease: np.ndarray, settled: Correction) -> Correction:
+    """The correction that trades its own size against the output's acceleration, smoothing over
+    `spans` where `ease` is 0 and less where it is higher. The first frames keep `settled`.
 
     A steady pan has no acceleration, so it stays, right up to a shot's ends.
     """
-    stiffness = min(_TIME_CONSTANT * frames, _LONGEST) ** 4 * np.exp(-ease / 2)
-    pull = np.exp(ease / 2)
-    one, turn = np.ones(len(ease)), np.log(motion.a)
-    roll = _solve(motion, one, one, turn.imag, stiffness, pull, settled.log_g.imag)
-    zoom = _solve(motion, one, one, turn.real, stiffness * _ZOOM_SHARE**4, pull, settled.log_g.real)
-    log_g = zoom + 1j * roll
-    return Correction(log_g, _solve(motion, motion.a, np.exp(log_g), motion.b, stiffness, pull, settled.e))
+    one, turn, pull = np.ones(len(ease)), np.log(motion.a), np.exp(ease / 2)
+
+    def solve(a: np.ndarray, g: np.ndarray, b: np.ndarray, span: float, known: np.ndarray) -> np.ndarray:
+        return _solve(motion, a, g, b, min(_TIME_CONSTANT * span, _LONGEST) ** 4 / pull, pull, known)
+
+    log_g = solve(one, one, turn.real, spans.zoom, settled.log_g.real)
+    log_g = log_g + 1j * solve(one, one, turn.imag, spans.roll, settled.log_g.imag)
+    shifts = {span: solve(motion.a, np.exp(log_g), motion.b, span, settled.e) for span in {spans.x, spans.y}}
+    return Correction(log_g, shifts[spans.x].real + 1j * shifts[spans.y].imag)
 
 
 def smooth_within(
-    motion: Motion, frames: float, ease: np.ndarray, settled: Correction, excess: Callable[[Correction], np.ndarray]
+    motion: Motion, spans: Spans, ease: np.ndarray, settled: Correction, excess: Callable[[Correction], np.ndarray]
 ) -> tuple[Correction, np.ndarray]:
     """`smooth`, raising `ease` around the frames whose `excess` is above 1 until none is; also the final `ease`."""
-    width = max(frames / 5, 1.0)
+    width = max(max(spans) / 5, 1.0)
     offsets = np.arange(-int(3 * width), int(3 * width) + 1)
     bell = np.exp(-0.5 * (offsets / width) ** 2)
-    most = 4 * np.log(max(_TIME_CONSTANT * frames, 1))  # Leaves a time constant of one frame.
+    most = 4 * np.log(max(_TIME_CONSTANT * max(spans), 1))  # Leaves a time constant of one frame.
     for _ in range(30):
-        correction = smooth(motion, frames, ease, settled)
+        correction = smooth(motion, spans, ease, settled)
         over = np.log(np.maximum(excess(correction), 1))
         over = np.where((ease < most) & (over > 0), np.minimum(over * 0.3 + 0.1, 0.7), 0)
         over[: len(settled.e)] = 0

@@ -22,17 +22,17 @@ class Survey(NamedTuple):
     coverage: Array  # (rows, columns): how deep a point lies inside the frame that sees it best.
 
 
-@partial(jax.jit, static_argnames=("canvas", "reach"))
-def survey(steps: Step, center: Array, sigma: Array, canvas: Canvas, reach: int) -> Survey:
+@partial(jax.jit, static_argnames=("canvas", "reach", "cell", "stiffness"))
+def survey(steps: Step, center: Array, sigma: Array, canvas: Canvas, reach: int, cell: int, stiffness: float) -> Survey:
     """Follow a grid of points through the ring of `steps`, and smooth their tracks over `sigma` seconds."""
-    shape = (canvas.padded_size[0] // canvas.cell, canvas.padded_size[1] // canvas.cell)
+    shape = (canvas.padded_size[0] // cell, canvas.padded_size[1] // cell)
     points = mesh.vertices(shape, canvas.padded_size) - canvas.pad
     tracks = chain.follow(steps.link, center, points.reshape(-1, 2), canvas, reach)
     reachable = chain.reachable(steps.link, center, reach)
     doubt = 0.05 * np.abs(chain.distances(reach))[:, None]  # Errors add up along a chain.
     coverage = jnp.where(reachable[:, None], depth_inside(tracks, *canvas.size) - doubt, -jnp.inf).max(0)
     wobble = _to_smooth_track(steps, center, tracks, reachable, sigma, reach)
-    return Survey(_regularize(wobble.reshape(*shape, 2), points, canvas), coverage.reshape(shape))
+    return Survey(_regularize(wobble.reshape(*shape, 2), points, canvas, stiffness), coverage.reshape(shape))
 
 
 def _to_smooth_track(steps: Step, center: Array, tracks: Array, reachable: Array, sigma: Array, reach: int) -> Array:
@@ -51,7 +51,7 @@ def _to_smooth_track(steps: Step, center: Array, tracks: Array, reachable: Array
     return jnp.tensordot(onward, left_over, 2, precision=jax.lax.Precision.HIGHEST)
 
 
-def _regularize(wobble: Array, points: Array, canvas: Canvas) -> Array:
+def _regularize(wobble: Array, points: Array, canvas: Canvas, stiffness: float) -> Array:
     """Keep what the scene does as a whole, and drop what a subject does by itself: an affine fit that
     ignores outliers, then the blurred remainder of the points that agree with it."""
     inside = (depth_inside(points, *canvas.size) > 0)[..., None].astype(jnp.float32)
@@ -71,7 +71,7 @@ def _regularize(wobble: Array, points: Array, canvas: Canvas) -> Array:
 
     fit = jax.lax.fori_loop(0, 4, refit, jnp.zeros_like(wobble))
     weight = agreement(wobble - fit, 3.0)
-    local = blur(jnp.concatenate([(wobble - fit) * weight, weight], -1), 1.5)
+    local = blur(jnp.concatenate([(wobble - fit) * weight, weight], -1), stiffness)
     return fit + local[..., :2] / (local[..., 2:] + 0.05)
 
 

@@ -69,7 +69,10 @@ def plan_tiles(
     sizes, reach = config.fusion.network, config.synthesis.reach
     points = jnp.stack([corners, cues.anchors(corners, canvas)] if sizes else [corners])
     tracks = chain.follow(nearby.links, nearby.center, points.reshape(-1, 2), canvas, reach).reshape(-1, *points.shape)
-    choice = choose_sources(comparison, tracks[:, 0], canvas, config.synthesis.sources, own_first=sizes is not None)
+    overlay = None if nearby.links.overlay is None else jnp.asarray(nearby.links.overlay)[nearby.center]
+    choice = choose_sources(
+        comparison, tracks[:, 0], overlay, canvas, config.synthesis.sources, own_first=sizes is not None
+    )
     if sizes is None:
         return by_formula(nearby, choice, corners, canvas, reach)
     assert variables is not None

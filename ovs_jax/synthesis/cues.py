@@ -15,7 +15,7 @@ from ovs_jax.ops import mesh
 from ovs_jax.ops.sample import depth_inside, patches
 from ovs_jax.synthesis import chain
 from ovs_jax.synthesis.fuse import Choice, of_frames
-from ovs_jax.types import Canvas, Nearby, Thumbnails
+from ovs_jax.types import Canvas, Nearby
 
 _PATCH = 5  # Pixels of a thumbnail.
 
@@ -79,7 +79,7 @@ def from_pictures(nearby: Nearby, slot: Array, points: Array, share: Array, canv
     its mismatch, and the move that would match it, by one step of Lucas-Kanade."""
     numbers, moves = [_soft(depth_inside(points, *canvas.size))], []
     for level, gray in enumerate(nearby.thumbnails.gray):
-        patch = patches(jnp.asarray(gray), points / Thumbnails.STEP**level, slot[:, None], _PATCH)
+        patch = patches(jnp.asarray(gray), points / 4**level, slot[:, None], _PATCH)
         error = sum(patch[:, :, k : k + 1] * share[k] for k in range(len(share))) - patch
         dx, dy = patch[:, 1:] - patch[:, :-1], patch[1:] - patch[:-1]
         dx, dy = (dx[1:] + dx[:-1]) / 2, (dy[:, 1:] + dy[:, :-1]) / 2
@@ -91,22 +91,28 @@ def from_pictures(nearby: Nearby, slot: Array, points: Array, share: Array, canv
         a, c = xx + prior, yy + prior
         move = jnp.stack([c * xe - xy * ye, a * ye - xy * xe], -1) / (a * c - xy * xy)[..., None]
         numbers += [jnp.log1p(each) / 4 for each in (xx + yy, variance, e * e)]
-        moves.append(move * Thumbnails.STEP**level)
+        moves.append(move * 4**level)
     return Cues(numbers, moves)
 
 
 def network_input(cues: Cues, corners: Array, canvas: Canvas) -> Array:
-    """Every cue as numbers, with moves measured outward and along the frame's edge, so that all four edges look alike."""
+    """Every cue as numbers, with moves measured outward and along the frame's edge, so that all edges look alike."""
     outward = corners - anchors(corners, canvas, 8)
     x, y = jnp.moveaxis(outward / (jnp.linalg.norm(outward, axis=-1, keepdims=True) + 1e-3), -1, 0)
-    turned = [each for move in cues.moves for each in (move[..., 0] * x + move[..., 1] * y, jnp.abs(move[..., 1] * x - move[..., 0] * y))]
+    turned = [
+        each
+        for move in cues.moves
+        for each in (move[..., 0] * x + move[..., 1] * y, jnp.abs(move[..., 1] * x - move[..., 0] * y))
+    ]
     return jnp.stack(jnp.broadcast_arrays(*cues.numbers, *(_soft(4 * each) for each in turned)), -1)
 
 
 def _mean(patch: Array) -> Array:
     """As a product, which XLA runs faster on a CPU than a reduction."""
     count = len(patch) ** 2
-    return jnp.dot(np.full(count, 1 / count, np.float32), patch.reshape(count, -1), precision="highest").reshape(patch.shape[2:])
+    return jnp.dot(np.full(count, 1 / count, np.float32), patch.reshape(count, -1), precision="highest").reshape(
+        patch.shape[2:]
+    )
 
 
 def _soft(length: Array) -> Array:

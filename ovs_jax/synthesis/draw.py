@@ -116,7 +116,9 @@ def draw(
     return jax.lax.fori_loop(0, -(-border.used // TILES_AT_ONCE), draw_batch, (own_pixels, jnp.zeros(x.shape, bool)))
 
 
-def mix_tiles(ring: Array, own: list[Array], sources: Sources, plane: Array, layout: PlaneLayout) -> tuple[Array, Array]:
+def mix_tiles(
+    ring: Array, own: list[Array], sources: Sources, plane: Array | int, layout: PlaneLayout
+) -> tuple[Array, Array]:
     """The sources' weighted mean, (tiles, pixels), where the reference's x and y are `own`; and whether any saw it."""
 
     def within_tile(values: Array) -> Array:

@@ -11,7 +11,8 @@ from ovs_jax.types import View
 
 
 class FineInputs(NamedTuple):
-    """The 15 channels of Eq. 3, then the flow's confidence and the coarse stage's flow. All lie on the canvas's grid, flows in its cells."""
+    """The 15 channels of Eq. 3, then the flow's confidence and the coarse stage's flow.
+    All lie on the canvas's grid, flows in its cells."""
 
     reference: Array  # I_i
     aligned: Array  # Î_{i-1}, the neighbour after the coarse stage.

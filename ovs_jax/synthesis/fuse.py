@@ -35,7 +35,7 @@ def compare(nearby: Nearby, canvas: Canvas, reach: int) -> Array:
     """
     distance = np.abs(chain.distances(reach))
     links, thumbnails, center = nearby.links, jnp.asarray(nearby.thumbnails.planes[0]), nearby.center
-    shape = (max(canvas.height // canvas.cell, 2), max(canvas.width // canvas.cell, 2))
+    shape = (max(canvas.height // canvas.cell(), 2), max(canvas.width // canvas.cell(), 2))
     probes = mesh.vertices(shape, canvas.size).reshape(-1, 2)
     positions = chain.follow(links, center, probes, canvas, reach)
     slots = (center + chain.distances(reach)) % len(thumbnails)
@@ -65,8 +65,10 @@ def visibility(depth: Array) -> Array:
     return jnp.where(depth >= 0, jnp.minimum(0.1 + depth / 1.5, 1), 0.1 / (1 - 2 * jnp.clip(depth, -500, 0)) ** 6)
 
 
-def choose_sources(comparison: Array, tracks: Array, canvas: Canvas, count: int, *, own_first: bool) -> Choice:
-    """The sources of tiles whose corners have the `tracks` (frames, 4, tiles, 2).
+def choose_sources(
+    comparison: Array, tracks: Array, overlay: Array | None, canvas: Canvas, count: int, *, own_first: bool
+) -> Choice:
+    """The sources of tiles whose corners have the `tracks` (frames, 4, tiles, 2). `overlay` is never copied.
 
     Each round takes the frame that most raises the corners' log weight, so a corner that nothing
     covers yet comes before a second opinion on one that is covered. A frame from the other side in time is worth
@@ -77,6 +79,10 @@ def choose_sources(comparison: Array, tracks: Array, canvas: Canvas, count: int,
     steady = jax.lax.stop_gradient(tracks)
     maps = bilinear(comparison.reshape(rows, columns, -1), mesh.rescale(steady[0], canvas.size, (rows, columns)))
     maps = jnp.moveaxis(maps.reshape(4, tiles, frames, -1), 2, 0)
+    if overlay is not None:
+        cell = ((steady + canvas.pad + 0.5) / canvas.stride).astype(jnp.int32)
+        is_burnt_in = overlay.at[cell[..., 1], cell[..., 0]].get(mode="clip", wrap_negative_indices=False)
+        maps = maps.at[1:, ..., 0].multiply(jnp.where(is_burnt_in[1:], 1e-20, 1))
     worth = maps[..., 0] * visibility(depth_inside(steady, *canvas.size))
     tile, number = jnp.arange(tiles), jnp.arange(frames)[:, None]
     side = np.sign(chain.distances(frames // 2)) == np.array([[1], [-1], [0]])

@@ -12,7 +12,7 @@ from ovs_jax.config import Config
 from ovs_jax.ops.sample import bilinear, depth_inside, stretch
 from ovs_jax.synthesis import chain, cues
 from ovs_jax.synthesis.fuse import Choice, of_frames, visibility
-from ovs_jax.types import Canvas, Nearby, Thumbnails, Variables
+from ovs_jax.types import Canvas, Nearby, Variables
 
 
 class Sources(NamedTuple):
@@ -47,22 +47,18 @@ def by_network(
     tracks, known = jax.lax.stop_gradient((tracks, choice))
     corners, anchors = tracks[0, 0], of_frames(tracks[:, 1], choice.frame)
     slot = by_formula(nearby, choice, corners, canvas, reach).slot
-    settled = cues.from_tracks(nearby, known, tracks, canvas, reach)
-    settled += cues.from_pictures(nearby, slot, anchors, jnp.ones(1), canvas)
-    state = None
-    for index in range(sizes.passes):
-        position, weight = jax.lax.stop_gradient((choice.position, choice.weight))
-        worth = weight * visibility(depth_inside(position, *canvas.size))
-        share = worth / (worth.sum(0) + 1e-36)
-        given = settled + cues.from_pictures(nearby, slot, position, share, canvas) + cues.Cues([share], [])
-        own = {"params": variables["params"][f"pass{index + 1}"]}
-        state, change = Mixer(sizes).bind(own)(cues.network_input(given, corners, canvas), share, state)
-        move = sum(gate[..., None] * move for gate, move in zip(change.moves, given.moves, strict=True))
-        choice = choice._replace(position=choice.position + move, weight=choice.weight * change.weight)
+    worth = known.weight * visibility(depth_inside(known.position, *canvas.size))
+    share = worth / (worth.sum(0) + 1e-36)
+    given = cues.from_tracks(nearby, known, tracks, canvas, reach)
+    given += cues.from_pictures(nearby, slot, anchors, jnp.ones(1), canvas)
+    given += cues.from_pictures(nearby, slot, known.position, share, canvas) + cues.Cues([share], [])
+    change = Mixer(sizes).bind(variables)(cues.network_input(given, corners, canvas), share)
+    move = sum(gate[..., None] * move for gate, move in zip(change.moves, given.moves, strict=True))
+    choice = choice._replace(position=choice.position + move, weight=choice.weight * change.weight)
 
     def colors(level: int, points: Array) -> Array:
         small = jnp.asarray(nearby.thumbnails.planes[level])
-        return bilinear(small, points / Thumbnails.STEP**level, slot[:, None]) / nearby.peak
+        return bilinear(small, points / 4**level, slot[:, None]) / nearby.peak
 
     def finer(values: Array) -> Array:
         """From a tile's corners to about every pixel of the first thumbnail."""

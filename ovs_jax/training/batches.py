@@ -14,12 +14,13 @@ from ovs_jax.data.runs import draw_run
 from ovs_jax.errors import InputError
 from ovs_jax.pipeline.streams import parallel_map
 from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.paths import Paths, make_paths
 from ovs_jax.training.samples import FlowSample, Sample, make_flow_sample, make_sample, training_canvas
 from ovs_jax.training.windows import Window, make_window
 from ovs_jax.training.workers import process_map
 
 T = TypeVar("T")
-Batch = Sample | FlowSample | Window
+Batch = Sample | FlowSample | Window | Paths
 VALIDATION_SEED = (0, 1)  # The same samples for every run; training seeds are (seed, 0).
 
 
@@ -31,15 +32,16 @@ def open_splits(data_dir: Path | None, config: TrainConfig) -> dict[str, Sequenc
         raise InputError("give --data_dir, or data.source=scenes to train on generated scenes")
     from ovs_jax.data.builders import prepare  # tensorflow-datasets is in the `train` extra, and slow to import.
 
-    return prepare(data_dir, config.data, config.data.frames if config.stage == "border" else None)
+    return prepare(data_dir, config.data, config.data.frames if config.takes_runs else None)
 
 
 def draw_sample(runs: Sequence[Any], config: TrainConfig, validation: bool, number: int) -> Batch:
     """The sample of that number. The flow stage validates as the fine stage does, on borders."""
     seed = VALIDATION_SEED if validation else (config.seed, 0)
     rng = np.random.default_rng((*seed, 2, number))
-    if config.stage == "border":
-        return make_window(draw_run(runs, number, seed, config.data, config.data.rim), rng, config)
+    if config.takes_runs:
+        run = draw_run(runs, number, seed, config.data, config.data.rim)
+        return make_window(run, rng, config) if config.stage == "border" else make_paths(run, config)
     canvas = training_canvas(config.data, config.pipeline)
     pair = draw_pair(runs, number, seed, config.data, canvas.pad)
     if config.stage == "flow" and not validation:
@@ -47,7 +49,9 @@ def draw_sample(runs: Sequence[Any], config: TrainConfig, validation: bool, numb
     return make_sample(pair, canvas, config.pipeline)
 
 
-def batches(runs: Sequence[Any], config: TrainConfig, numbers: Iterable[int], *, validation: bool = False) -> Iterator[Any]:
+def batches(
+    runs: Sequence[Any], config: TrainConfig, numbers: Iterable[int], *, validation: bool = False
+) -> Iterator[Any]:
     """This host's share of the batches with these numbers, as (devices, accumulate, samples, ...).
 
     Sample i of batch n is sample number n × batch + i. Each part of the accumulation is the same set of samples

@@ -9,10 +9,10 @@ from jax import Array
 
 from ovs_jax.devices import AXIS
 from ovs_jax.synthesis.align import Alignment, coarse_stage, ref_to_neighbor, shared_view
-from ovs_jax.synthesis.refine import refine
 from ovs_jax.synthesis.border import plan_tiles
 from ovs_jax.synthesis.draw import mix_tiles
 from ovs_jax.synthesis.fuse import compare
+from ovs_jax.synthesis.refine import refine
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.windows import Tiles, Window, window_geometry
 from ovs_jax.types import Link, Nearby, Variables
@@ -44,15 +44,15 @@ def _align(variables: Variables, batch: Window, config: TrainConfig, train: bool
     forward = jax.tree.map(lambda each: jnp.stack([each[:, :-1], each[:, 1:]], 2), batch.views)
     pairs = (forward, jax.tree.map(lambda each: each[:, :, ::-1], forward), batch.evidence)
     reference, neighbor, evidence = jax.tree.map(lambda each: each.reshape(-1, *each.shape[3:]), pairs)
-    given: dict[str, Any] = {"variables": variables, "canvas": canvas, "config": pipeline}
-    coarse = jax.vmap(partial(coarse_stage, **given))(evidence)
-    inputs = jax.vmap(partial(shared_view, **given))(reference, neighbor, coarse, evidence)
+    coarse = jax.vmap(lambda each: coarse_stage(each, variables, canvas, pipeline))(evidence)
+    shared = partial(shared_view, variables=variables, canvas=canvas, config=pipeline)
+    inputs = jax.vmap(shared)(reference, neighbor, coarse, evidence)
     fine, statistics = refine(inputs, variables, pipeline, train=train, axis_name=AXIS, remat=config.remat)
     flows = ref_to_neighbor(Alignment(coarse, fine * canvas.stride), canvas)
     return jnp.insert(flows.reshape(len(batch.connected), -1, 2, *canvas.shape, 2), 0, 0, 1), statistics
 
 
-def _draw_tiles(flows: Array, batch: Window, variables: Variables, config: TrainConfig) -> Array:
+def _draw_tiles(flows: Any, batch: Window, variables: Variables, config: TrainConfig) -> Array:
     """The border tiles as the pipeline draws them, shaped like their truth. Each window starts with a cut,
     so all of them make one ring of frames."""
     (canvas, layout), pipeline, (windows, frames) = window_geometry(config), config.pipeline, batch.connected.shape

@@ -1,4 +1,4 @@
-"""Orbax checkpoints under WORKDIR/checkpoints: the latest two, and the best by validation PSNR."""
+"""Orbax checkpoints under WORKDIR/checkpoints: the latest two, and the best by validation."""
 
 import dataclasses
 import json
@@ -13,23 +13,34 @@ from orbax.checkpoint import checkpoint_managers
 
 from ovs_jax.config import Config
 from ovs_jax.errors import InputError
+from ovs_jax.files import check_version
 from ovs_jax.settings import build
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.types import Model, Variables
-from ovs_jax.weights.file import check_version
 
 VERSION = 2
-_FREE_ON_RESUMING = ("steps", "epochs", "validate_every", "log_every", "remat", "data.cache_dir", "data.workers", "init.")
+_FREE_ON_RESUMING = (
+    "steps",
+    "epochs",
+    "validate_every",
+    "log_every",
+    "remat",
+    "data.cache_dir",
+    "data.workers",
+    "init.",
+)
 
 
 def open_checkpoints(workdir: Path) -> ocp.CheckpointManager:
     """The manager of a run's checkpoints. It clears away any that a killed run left half written."""
     keep = [
         checkpoint_managers.LatestN(2),
-        checkpoint_managers.BestN(get_metric_fn=_psnr, n=1, keep_checkpoints_without_metrics=False),
+        checkpoint_managers.BestN(get_metric_fn=_merit, n=1, keep_checkpoints_without_metrics=False),
     ]
     options = ocp.CheckpointManagerOptions(
-        preservation_policy=checkpoint_managers.AnyPreservationPolicy(keep), best_fn=_psnr, cleanup_tmp_directories=True
+        preservation_policy=checkpoint_managers.AnyPreservationPolicy(keep),
+        best_fn=_merit,
+        cleanup_tmp_directories=True,
     )
     return ocp.CheckpointManager(workdir.absolute() / "checkpoints", options=options)
 
@@ -91,7 +102,7 @@ def read_best(workdir: Path) -> Model:
     best = max(
         folders,
         key=lambda folder: (
-            (headers[folder]["validation"] or {"psnr": -np.inf})["psnr"],
+            _merit(headers[folder]["validation"] or {}),
             len(folder.name),
             folder.name,
         ),
@@ -104,8 +115,9 @@ def read_best(workdir: Path) -> Model:
     return Model(build(Config, headers[best]["config"]["pipeline"]), variables)
 
 
-def _psnr(scores: Mapping[str, float]) -> float:
-    return scores["psnr"]
+def _merit(scores: Mapping[str, float]) -> float:
+    """PSNR, or for a run that draws no borders, its loss negated."""
+    return scores["psnr"] if "psnr" in scores else -scores.get("loss", scores.get("teacher", np.inf))
 
 
 def _header(folder: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ovs_jax.config import Config, preset_values
+from ovs_jax.config import Config, read_preset
 from ovs_jax.data.config import DataConfig
 from ovs_jax.errors import InputError
 from ovs_jax.settings import at_least, build, merge, parse_yaml
@@ -34,6 +34,7 @@ class LossConfig:
     sharpness: float = at_least(0, default=0.3)
     teacher: float = at_least(0, default=2.0)
     coarse: tuple[float, float, float] = at_least(0, default=(10.0, 40.0, 40.0))  # Motion, landing, shape.
+    path: tuple[float, float, float] = at_least(0, default=(15.0, 40.0, 20.0))  # Smoothness, shape, content.
     levels: tuple[float, float, float, float, float] = at_least(0, default=(0.32, 0.08, 0.02, 0.01, 0.005))
 
 
@@ -50,14 +51,15 @@ class InitConfig:
 class TrainConfig:
     """A whole experiment."""
 
-    stage: Literal["flow", "coarse", "fine", "border"] = "fine"
+    stage: Literal["flow", "coarse", "fine", "border", "dut", "yu"] = "fine"
     pipeline: Config = field(default_factory=Config)
     data: DataConfig = field(default_factory=DataConfig)
     init: InitConfig = field(default_factory=InitConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     loss: LossConfig = field(default_factory=LossConfig)
+    frozen: tuple[Literal["fine", "fusion"], ...] = ()  # Networks that the border stage runs, and leaves as they are.
     seed: int = at_least(0, default=0, most=2**31 - 1)
-    batch: int = at_least(1, default=8)  # Pairs, or the border stage's runs, in one update, over all devices and hosts.
+    batch: int = at_least(1, default=8)  # Samples in one update, over all devices and hosts.
     accumulate: int = at_least(1, default=1)  # The batch is taken in this many parts.
     epoch: int = at_least(1, default=1280)  # Pairs.
     epochs: int = at_least(1, default=200)
@@ -71,7 +73,12 @@ class TrainConfig:
     def trained(self) -> tuple[str, ...]:
         """The networks that this stage trains."""
         names = ("fine", "fusion") if self.stage == "border" else (self.stage,)
-        return tuple(name for name in names if name in self.pipeline.networks())
+        return tuple(name for name in names if name in self.pipeline.networks() and name not in self.frozen)
+
+    @property
+    def takes_runs(self) -> bool:
+        """Whether a sample is a run of frames, and not a pair."""
+        return self.stage in ("border", "dut", "yu")
 
     @property
     def total_steps(self) -> int:
@@ -83,14 +90,14 @@ def load_train_config(path: Path, overrides: Mapping[str, Any] | None = None) ->
     """A YAML file, then `overrides` with dotted keys.
 
     A file may say `extends: other.yaml` to start from a file beside it, and `preset: NAME` to start its
-    `pipeline` from a preset.
+    `pipeline` from a preset, without its stabiliser.
     """
     config = build(TrainConfig, _read(path, ()), overrides)
     if not config.trained:
         keys = {"flow": "fine.flow_network", "coarse": "coarse.network", "fine": "fine.network"}
-        key = keys.get(config.stage, "fusion.network")
+        key = {**keys, "border": "fusion.network"}.get(config.stage, "stabilizer.name")
         raise InputError(f"the {config.stage} stage has nothing to train: set pipeline.{key} and switch its stage on")
-    if config.stage == "border":
+    if config.takes_runs:
         return config
     stride = config.pipeline.canvas.stride
     if any(side % stride for side in (*config.data.crop, config.pipeline.canvas.pad)):
@@ -103,7 +110,7 @@ def _read(path: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
         raise InputError(f"{path}: extends itself")
     values = parse_yaml(path.read_bytes(), str(path))
     if "preset" in values:
-        values = merge({"pipeline": preset_values(str(values.pop("preset")))}, values)
+        values = merge({"pipeline": {**read_preset(str(values.pop("preset")))[0], "stabilizer": {}}}, values)
     if "extends" in values:
         values = merge(_read(path.parent / str(values.pop("extends")), (*extending, path.resolve())), values)
     return values

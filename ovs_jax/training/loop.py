@@ -53,7 +53,9 @@ def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
         signalled = stack.enter_context(_stop_signals())
         update = devices.on_all_devices(partial(train_step, config=config), donate=True)
 
-        align = devices.on_all_devices(lambda fixed, batch: jax.lax.map(partial(with_flows, fixed, config=config), batch))
+        align = devices.on_all_devices(
+            lambda fixed, batch: jax.lax.map(partial(with_flows, fixed, config=config), batch)
+        )
         fixed = {name: each for name, each in state.variables.items() if name not in config.trained}
         fixed = jax.tree.map(jax.numpy.copy, fixed)  # An update takes the state's memory.
 

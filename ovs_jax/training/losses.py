@@ -46,15 +46,15 @@ def coarse_loss(motion: Array, vertices: Array, matches: Matches, canvas: Canvas
     """DUT's losses for one mesh of displacements (rows, columns, 2). They need no labels."""
     valid, moves = jnp.sum(matches.membership, -1), matches.targets - matches.points
     # A vertex moves like the keypoints near it.
-    near = (_length(vertices[..., None, :] - matches.points) < RADIUS * max(canvas.size)) * valid
+    near = (length(vertices[..., None, :] - matches.points) < RADIUS * max(canvas.size)) * valid
     alike = (near * jnp.abs(motion[..., None, :] - moves).sum(-1)).sum() / jnp.maximum(near.sum(), 1)
     # The mesh takes each keypoint to its match.
     miss = mesh.at_points(motion, jnp.asarray(matches.points) + canvas.pad, canvas.padded_size) - moves
-    landing = (valid * _length(miss)).sum() / jnp.maximum(valid.sum(), 1)
+    landing = (valid * length(miss)).sum() / jnp.maximum(valid.sum(), 1)
     # A cell keeps its shape: its side is still its top, turned a quarter.
     top, side = motion[:-1, 1:] - motion[:-1, :-1], motion[1:, :-1] - motion[:-1, :-1]
     wide, tall = vertices[1, 1] - vertices[0, 0]
-    shape = _length(side - top[..., ::-1] * jnp.array([-1, 1]) * tall / wide).mean()
+    shape = length(side - top[..., ::-1] * jnp.array([-1, 1]) * tall / wide).mean()
     total = sum(weight * term for weight, term in zip(config.coarse, (alike, landing, shape), strict=True))
     return {"loss": jnp.asarray(total), "motion": alike, "landing": landing, "shape": shape}
 
@@ -65,12 +65,13 @@ def flow_loss(pyramid: list[Array], truth: Array, known: Array, config: LossConf
     total = jnp.zeros(())
     for level, weight, estimate in zip(LEVELS, config.levels, pyramid, strict=True):
         share = pool(inside, 2**level)
-        error = _length(estimate - pool(truth, 2**level) / jnp.maximum(share, 1e-6)) * share[..., 0]
+        error = length(estimate - pool(truth, 2**level) / jnp.maximum(share, 1e-6)) * share[..., 0]
         total += weight * error.sum() / len(truth)
     return {"loss": total, "endpoint": FLOW_SCALE * error.sum() / share.sum()}
 
 
-def _length(vectors: Array) -> Array:
+def length(vectors: Array) -> Array:
+    """With a gradient at zero."""
     return jnp.sqrt(jnp.sum(vectors**2, -1) + 1e-8)
 
 
@@ -85,7 +86,7 @@ def border_loss(drawn: Array, flows: Array, tiles: Tiles, lesson: Lesson, config
 
 def teacher_miss(flows: Array, lesson: Lesson) -> Array:
     """The mean log distance of a window's flows from the teacher's."""
-    miss = _length(flows.reshape(-1, *flows.shape[2:])[lesson.which] - lesson.flow)
+    miss = length(flows.reshape(-1, *flows.shape[2:])[lesson.which] - lesson.flow)
     return (jnp.log(miss + _CLOSE) * lesson.weight).sum() / (lesson.weight.sum() + 1)
 
 

@@ -15,10 +15,11 @@ from ovs_jax.synthesis.extrapolate import apply_coarse, extrapolate
 from ovs_jax.synthesis.refine import refine
 from ovs_jax.training.batches import Batch
 from ovs_jax.training.border import draw_windows, take_turn
-from ovs_jax.training.samples import FlowSample, Sample, training_canvas
-from ovs_jax.training.windows import Window
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.losses import Terms, border_loss, coarse_loss, fine_loss, flow_loss
+from ovs_jax.training.paths import Paths, path_loss
+from ovs_jax.training.samples import FlowSample, Sample, training_canvas
+from ovs_jax.training.windows import Window
 from ovs_jax.types import Canvas, Variables, View
 
 
@@ -30,6 +31,9 @@ def objective(variables: Variables, batch: Batch, step: Array, config: TrainConf
         drawn, flows, statistics = draw_windows(variables, batch, config, train=True)
         each = jax.vmap(partial(border_loss, config=config.loss))(drawn, flows, batch.tiles, batch.lesson)
         return jax.tree.map(jnp.mean, each), statistics
+
+    if isinstance(batch, Paths):
+        return jax.tree.map(jnp.mean, jax.vmap(partial(path_loss, variables, config=config))(batch)), {}
 
     if isinstance(batch, FlowSample):
         assert pipeline.fine.flow_network

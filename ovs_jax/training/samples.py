@@ -62,4 +62,6 @@ def make_flow_sample(pair: Pair, rng: np.random.Generator, canvas: Canvas) -> Fl
     rough += error - np.outer(error[:, :2] @ size / 2, (0, 0, 1))
     center = np.pad(np.ones(canvas.size, np.uint8), canvas.pad)[..., None]
     aligned = cv2.warpAffine(second * center, rough, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-    return FlowSample(first * center, aligned, cv2.transform(pixels + flow, cv2.invertAffineTransform(rough)) - pixels, center)
+    return FlowSample(
+        first * center, aligned, cv2.transform(pixels + flow, cv2.invertAffineTransform(rough)) - pixels, center
+    )

@@ -103,8 +103,10 @@ def train_step(state: State, batch: Batch, stop: Array, config: TrainConfig) -> 
         return (jax.tree.map(lambda total, new: total + new / config.accumulate, carry[0], gradient), statistics), terms
 
     start = (jax.tree.map(jnp.zeros_like, params), statistics)
-    # Without accumulation there is no loop: XLA's CPU convolutions are slower inside one.
-    (gradient, statistics), terms = jax.lax.scan(add_part, start, batch, unroll=config.accumulate == 1)
+    if config.accumulate == 1:  # Inside even a loop of one, XLA's CPU convolutions have ten times slower gradients.
+        (gradient, statistics), terms = add_part(start, jax.tree.map(lambda each: each[0], batch))
+    else:
+        (gradient, statistics), terms = jax.lax.scan(add_part, start, batch)
     gradient, terms = jax.lax.pmean((gradient, jax.tree.map(jnp.mean, terms)), AXIS)
     optimizer, stepped = {}, {}
     for name, own in gradient.items():
@@ -113,6 +115,8 @@ def train_step(state: State, batch: Batch, stop: Array, config: TrainConfig) -> 
         updates, optimizer[name] = make_optimizer(config).update(own, state.optimizer[name], params[name])
         stepped[name] = optax.apply_updates(params[name], updates)
     new = State(networks(stepped, statistics), optimizer)
-    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((terms, stepped, statistics, optimizer))]).all()
+    finite = jnp.stack(
+        [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((terms, stepped, statistics, optimizer))]
+    ).all()
     report = {**terms, "gradient_norm": optax.tree.norm(gradient), "skipped": ~finite, "stop": jax.lax.pmax(stop, AXIS)}
     return jax.tree.map(partial(jnp.where, finite), new, state), report

@@ -19,6 +19,7 @@ from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.log import Log
 from ovs_jax.training.losses import border_errors, teacher_miss
 from ovs_jax.training.objectives import synthesize
+from ovs_jax.training.paths import path_loss
 from ovs_jax.training.samples import Sample, training_canvas
 from ovs_jax.training.windows import Window
 from ovs_jax.types import Canvas, Variables, View
@@ -29,23 +30,14 @@ _PICTURES = 4
 class BorderResult(NamedTuple):
     """One validation sample."""
 
-    sums: np.ndarray  # A row for `summarize_pairs` or `summarize_windows`.
-    picture: np.ndarray  # The synthesised canvas beside the true one.
+    sums: np.ndarray  # A row for its stage's summary.
+    picture: np.ndarray | None  # The synthesised canvas beside the true one.
 
 
 def validator(runs: Sequence[Any], config: TrainConfig, log: Log) -> Callable[[Variables, int], dict[str, float]]:
     """A function that scores the replicated variables of a step, and logs the scores with a picture."""
-    canvas = training_canvas(config.data, config.pipeline)
-
-    def border(variables: Variables, part: Any) -> Any:
-        if config.stage != "border":
-            return jax.vmap(partial(synthesize, variables, canvas=canvas, pipeline=config.pipeline))(part)
-        drawn, flows, _ = draw_windows(variables, part, config)
-        return drawn, {**jax.vmap(border_errors)(drawn, part.tiles), "teacher": jax.vmap(teacher_miss)(flows, part.lesson)}
-
-    run = devices.on_all_devices(lambda variables, batch: jax.lax.map(partial(border, variables), batch))
-    judge: Callable[..., BorderResult] = judge_window if config.stage == "border" else partial(judge_pair, canvas=canvas)
-    summarize = summarize_windows if config.stage == "border" else summarize_pairs
+    forward, judge, summarize = _method(config)
+    run = devices.on_all_devices(lambda variables, batch: jax.lax.map(partial(forward, variables), batch))
 
     @functools.cache
     def held_out() -> list[Any]:
@@ -59,13 +51,38 @@ def validator(runs: Sequence[Any], config: TrainConfig, log: Log) -> Callable[[V
             for index in np.ndindex(jax.tree.leaves(batch)[0].shape[:3]):
                 result = judge(*jax.tree.map(lambda leaf, index=index: leaf[index], both))
                 sums.append(result.sums)
-                pictures += [result.picture] * (len(pictures) < _PICTURES)
+                pictures += [result.picture] if result.picture is not None and len(pictures) < _PICTURES else []
         scores = summarize(np.reshape(devices.gather(np.array(sums, np.float32)), (-1, len(sums[0]))))
         log.scalars(step, "validation", scores)
-        log.picture(step, "validation/synthesised_and_true", np.vstack(pictures))
+        if pictures:
+            log.picture(step, "validation/synthesised_and_true", np.vstack(pictures))
         return scores
 
     return validate
+
+
+def _method(
+    config: TrainConfig,
+) -> tuple[Callable[..., Any], Callable[..., BorderResult], Callable[..., dict[str, float]]]:
+    """What the devices compute of a batch, how each sample of that is judged, and how all are summed up."""
+
+    def windows(variables: Variables, part: Window) -> Any:
+        drawn, flows, _ = draw_windows(variables, part, config)
+        errors = jax.vmap(border_errors)(drawn, part.tiles)
+        return drawn, {**errors, "teacher": jax.vmap(teacher_miss)(flows, part.lesson)}
+
+    if config.stage == "border":
+        return windows, judge_window, summarize_windows
+    if config.takes_runs:
+        names = ("loss", "smoothness", "shape", "content")
+        return (
+            jax.vmap(partial(path_loss, config=config), (None, 0)),
+            lambda _, terms: BorderResult(np.array([terms[name] for name in names]), None),
+            lambda sums: dict(zip(names, sums.mean(0).tolist(), strict=True)),
+        )
+    canvas = training_canvas(config.data, config.pipeline)
+    pairs = jax.vmap(partial(synthesize, canvas=canvas, pipeline=config.pipeline), (None, 0))
+    return pairs, partial(judge_pair, canvas=canvas), summarize_pairs
 
 
 def judge_window(window: Window, result: tuple[np.ndarray, dict[str, np.ndarray]]) -> BorderResult:
@@ -73,9 +90,14 @@ def judge_window(window: Window, result: tuple[np.ndarray, dict[str, np.ndarray]
     drawn, errors = result
     outputs, _, tiles, pixels = drawn.shape
     side = math.isqrt(pixels)
-    shown = np.clip(np.concatenate([drawn, window.tiles.truth], 2), 0, 255) * np.tile(window.tiles.scored, (1, 2, 1))[:, None]
+    shown = (
+        np.clip(np.concatenate([drawn, window.tiles.truth], 2), 0, 255)
+        * np.tile(window.tiles.scored, (1, 2, 1))[:, None]
+    )
     picture = shown.reshape(outputs, 3, 2 * tiles, side, side).transpose(0, 3, 2, 4, 1).reshape(outputs * side, -1, 3)
-    sums = np.array([1, psnr(errors["square"] + 0.1), errors["flicker"], errors["sharpness"]]) * window.tiles.scored.any()
+    sums = (
+        np.array([1, psnr(errors["square"] + 0.1), errors["flicker"], errors["sharpness"]]) * window.tiles.scored.any()
+    )
     return BorderResult(np.append(sums, errors["teacher"]), picture.astype(np.uint8))
 
 
@@ -83,12 +105,12 @@ def summarize_windows(sums: np.ndarray) -> dict[str, float]:
     """The means over windows, as the true-border test's are over clips."""
     count, *totals, teacher = map(float, sums.sum(0, dtype=float))
     means = {name: total / max(count, 1) for name, total in zip(("psnr", "flicker", "sharpness"), totals, strict=True)}
-    return {**means, "teacher": teacher / len(sums)}
+    return {**(means if count else {}), "teacher": teacher / len(sums)}
 
 
 def judge_pair(sample: Sample, carried: View, canvas: Canvas) -> BorderResult:
-    """Score the pixels that the neighbour saw. Those that the aligner left empty take their nearest filled pixel, so that
-    covering less never pays."""
+    """Score the pixels that the neighbour saw. Those that the aligner left empty take their nearest filled pixel,
+    so that covering less never pays."""
     own, scored = np.pad(np.ones(canvas.size, bool), canvas.pad), scored_pixels(sample.camera, canvas)
     reached = own | (np.asarray(carried.mask)[..., 0] > 0.5)
     image = np.where(

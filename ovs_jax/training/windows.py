@@ -12,7 +12,7 @@ from ovs_jax.data.runs import Run
 from ovs_jax.motion import planes
 from ovs_jax.motion.observe import Evidence, Features, describe, gather_evidence, observe
 from ovs_jax.pipeline.thumbnails import thumbnails
-from ovs_jax.stabilizers.path import Correction, Motion, smooth
+from ovs_jax.stabilizers.path import Correction, Motion, Spans, smooth
 from ovs_jax.synthesis.draw import PlaneLayout, plane_layouts
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.teacher import teacher_flow
@@ -114,9 +114,11 @@ def _lesson(
         start, end = (link, link - 1) if backward else (link - 1, link)
         guess = to_whole @ homographies[link - 1, backward] @ np.linalg.inv(to_whole)
         flow = cv2.remap(teacher_flow(run.frames[start], run.frames[end], guess), points, None, cv2.INTER_LINEAR)
-        real = [cv2.remap(run.real[t], at, None, cv2.INTER_NEAREST) for t, at in ((start, points), (end, points + flow))]
+        real = [
+            cv2.remap(run.real[t], at, None, cv2.INTER_NEAREST) for t, at in ((start, points), (end, points + flow))
+        ]
         weight = (real[0] * real[1] * connected[link] * matters).astype(np.float32)
-        return Lesson(np.int32(which), (flow / np.diag(to_whole)[:2]).astype(np.float32), weight)
+        return Lesson(np.array(which, np.int32), (flow / np.diag(to_whole)[:2]).astype(np.float32), weight)
 
     return _stack([teach(which) for which in rng.permutation(range(2, 2 * len(connected)))[:_TAUGHT]])
 
@@ -134,7 +136,7 @@ def _tiles(
     middle = complex(canvas.width - 1, canvas.height - 1) / 2
     a, b = (similarities[:, 0, column] + 1j * similarities[:, 1, column] for column in (0, 2))
     motion = Motion(a, (b + (a - 1) * middle) / layout.detail, np.ones(count), connected)
-    path = smooth(motion, rng.uniform(8, 24), np.zeros(count), Correction(np.zeros(0, complex), np.zeros(0, complex)))
+    path = smooth(motion, Spans.alike(rng.uniform(8, 24)), np.zeros(count), Correction.none())
     middle = complex(width - 1, height - 1) / 2
     starts = (np.arange(0, width, tile) + 1j * np.arange(0, height, tile)[:, None]).ravel()
     pixels, corners = (np.arange(tile) + 1j * np.arange(tile)[:, None]).ravel(), tile * np.array([0, 1, 1j, 1 + 1j])
@@ -151,8 +153,10 @@ def _tiles(
         truth = cv2.remap(run.frames[t], *(points + rim), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         scored = (outside(z) > 0) & (cv2.remap(run.real[t], *(points + rim), cv2.INTER_NEAREST) > 0)
         z = shown(t, chosen + corners[:, None])
-        small = (np.stack([z.real / width * canvas.width, z.imag / height * canvas.height], -1)) + (layout.detail - 1) / 2
-        return Tiles(np.int32(t), small.astype(np.float32), points, np.moveaxis(truth, -1, 0), scored)
+        small = (np.stack([z.real / width * canvas.width, z.imag / height * canvas.height], -1)) + (
+            layout.detail - 1
+        ) / 2
+        return Tiles(np.array(t, np.int32), small.astype(np.float32), points, np.moveaxis(truth, -1, 0), scored)
 
     # Every border tile of the run is about as likely as any other.
     depth = outside(shown(np.arange(count - 1)[:, None], starts + corners.mean()))

@@ -19,7 +19,9 @@ T = TypeVar("T")
 _function: Callable[[int], Any]  # In a worker.
 
 
-def process_map(function: Callable[[int], T], numbers: Iterable[int], workers: int, ahead: int) -> Generator[T, None, None]:
+def process_map(
+    function: Callable[[int], T], numbers: Iterable[int], workers: int, ahead: int
+) -> Generator[T, None, None]:
     """`map` in other processes, in order. Results come back through files: a pipe is too slow for them."""
     context = multiprocessing.get_context("spawn")  # JAX's threads do not survive a fork.
     with tempfile.TemporaryDirectory() as folder:

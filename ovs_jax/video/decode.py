@@ -70,11 +70,15 @@ def decode_images(folder: Path) -> Generator[av.VideoFrame, None, None]:
         yield frame
 
 
-def decode_file(path: Path, damage: set[float]) -> Generator[av.VideoFrame, None, None]:
-    """Every readable frame. The time in seconds of each place where the file is broken is added to `damage`."""
+def decode_file(path: Path, damage: set[float], start: float = 0) -> Generator[av.VideoFrame, None, None]:
+    """Every readable frame, or those from some time before `start`. The time in seconds of each place where the
+    file is broken is added to `damage`."""
     with open_input(path) as container:
         stream = video_stream(container, path)
         stream.thread_type = "AUTO"
+        # The other containers have no index, or no timestamps to find a frame by.
+        if start > 0 and container.format.name.startswith(("mov", "matroska")) and stream.time_base:
+            container.seek(int((start - 1) / stream.time_base), stream=stream)
         step = max(round(1 / (frame_rate(stream) * (stream.time_base or 1))), 1)
         for frame in _in_time_order(_readable_frames(container, stream, damage), step):
             frame.time_base = stream.time_base

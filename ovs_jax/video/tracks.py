@@ -7,6 +7,7 @@ import logging
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer, OutputContainer
@@ -19,14 +20,17 @@ _OF_THE_OLD_FILE = ("major_brand", "minor_version", "compatible_brands", "encode
 _STATISTICS = ("bps", "number_of_", "_statistics")
 
 
-def carry_tracks(original: InputContainer, path: Path, output: OutputContainer, picture: Stream) -> Iterator[av.Packet]:
+def carry_tracks(
+    original: InputContainer, path: Path, output: OutputContainer, picture: Stream, span: tuple[float, float] | None
+) -> Iterator[av.Packet]:
     """Add the original's other tracks to `output`, and return their packets for it, in the file's order.
 
     A track is copied if the container can hold it. Sound that it cannot is converted; the rest is named.
+    With `span`, only that part is carried, and its start becomes time 0.
     """
     video = video_stream(original, path)
     output.metadata.update(_tags(original.metadata))
-    output.set_chapters(original.chapters())
+    output.set_chapters(_chapters(original, span))
     picture.metadata.update(_tags(video.metadata))
     targets: dict[int, Stream] = {}
     converted, left_out = set(), []
@@ -46,7 +50,7 @@ def carry_tracks(original: InputContainer, path: Path, output: OutputContainer, 
         targets[stream.index] = target
     if left_out:
         _LOG.warning("%s: left out what the output cannot hold: track %s", path, ", ".join(left_out))
-    return _packets(original, targets, converted)
+    return _packets(original, targets, converted, span)
 
 
 def seconds(packet: av.Packet) -> float:
@@ -54,12 +58,19 @@ def seconds(packet: av.Packet) -> float:
     return -math.inf if packet.dts is None or not packet.time_base else float(packet.dts * packet.time_base)
 
 
-def _packets(original: InputContainer, targets: dict[int, Stream], converted: set[int]) -> Iterator[av.Packet]:
+def _packets(
+    original: InputContainer, targets: dict[int, Stream], converted: set[int], span: tuple[float, float] | None
+) -> Iterator[av.Packet]:
     last: dict[int, int] = {}
     # The picture's reader reports damage; here, what is unreadable is passed over.
     with contextlib.suppress(av.FFmpegError, IndexError):
         for packet in original.demux(*(original.streams[index] for index in targets)) if targets else ():
             index = packet.stream.index
+            if span and packet.pts is not None and packet.time_base:
+                if not span[0] <= packet.pts * packet.time_base < span[1]:
+                    continue
+                zero = round(span[0] / packet.time_base)
+                packet.pts, packet.dts = packet.pts - zero, None if packet.dts is None else packet.dts - zero
             if index in converted:
                 with contextlib.suppress(av.FFmpegError, ValueError):
                     for sound in packet.decode():
@@ -73,6 +84,17 @@ def _packets(original: InputContainer, targets: dict[int, Stream], converted: se
                 yield packet
     for index in converted:
         yield from targets[index].encode(None)  # type: ignore[attr-defined]
+
+
+def _chapters(original: InputContainer, span: tuple[float, float] | None) -> list[Any]:
+    chapters = []
+    for chapter in original.chapters():
+        if span and (tick := chapter["time_base"]):
+            zero, length = round(span[0] / tick), (span[1] - span[0]) / tick
+            ends = (round(min(max(each - zero, 0), length)) for each in (chapter["start"], chapter["end"]))
+            chapter["start"], chapter["end"] = ends
+        chapters += [chapter] * (not span or chapter["start"] < chapter["end"])
+    return chapters
 
 
 def _tags(tags: dict[str, str]) -> dict[str, str]:

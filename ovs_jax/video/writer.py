@@ -10,7 +10,7 @@ import numpy as np
 from av.container import OutputContainer
 
 from ovs_jax.errors import InputError
-from ovs_jax.files import complete_or_absent
+from ovs_jax.files import CONTAINERS, complete_or_absent
 from ovs_jax.types import Frame
 from ovs_jax.video import pixels, tracks
 from ovs_jax.video.decode import open_input
@@ -18,17 +18,6 @@ from ovs_jax.video.encoder import Encoding, add_video_stream
 from ovs_jax.video.source import Source
 
 _LOG = logging.getLogger(__name__)
-CONTAINERS = {
-    **dict.fromkeys((".mp4", ".m4v", ".3gp"), "mp4"),
-    **dict.fromkeys((".ts", ".mts", ".m2ts"), "mpegts"),
-    **dict.fromkeys((".mpg", ".mpeg"), "vob"),
-    ".mov": "mov",
-    ".mkv": "matroska",
-    ".webm": "webm",
-    ".avi": "avi",
-    ".flv": "flv",
-    ".wmv": "asf",
-}
 
 
 def write_like(source: Source, frames: Iterable[Frame], size: tuple[int, int], path: Path, encoding: Encoding) -> None:
@@ -40,7 +29,9 @@ def write_like(source: Source, frames: Iterable[Frame], size: tuple[int, int], p
         context = stream.codec_context
         others: Iterator[av.Packet] = iter(())
         if source.codec is not None:
-            others = tracks.carry_tracks(stack.enter_context(open_input(source.path)), source.path, output, stream)
+            others = tracks.carry_tracks(
+                stack.enter_context(open_input(source.path)), source.path, output, stream, source.span
+            )
         if "mp4" in output.format.name and any("." in key for key in output.metadata):
             output.container_options["movflags"] = "use_metadata_tags"  # Phones' own keys, such as the location.
         _name_losses(source, context.pix_fmt or "", output.format.name)
@@ -48,6 +39,7 @@ def write_like(source: Source, frames: Iterable[Frame], size: tuple[int, int], p
         like = source.first.reformat(format=source.format)
         assert source.first.time_base and context.time_base
         per_tick = source.first.time_base / context.time_base
+        zero = round(source.span[0] / source.first.time_base) if source.span else 0
         other, last = next(others, None), None
         for frame in frames:
             picture = pixels.frame_of(frame.planes, source.format)
@@ -60,7 +52,7 @@ def write_like(source: Source, frames: Iterable[Frame], size: tuple[int, int], p
                 dst_color_range=context.color_range,
             )
             picture.color_primaries, picture.color_trc = context.color_primaries, context.color_trc
-            stamp, duration = (round(ticks * per_tick) for ticks in frame.stamp)
+            stamp, duration = round((frame.stamp[0] - zero) * per_tick), round(frame.stamp[1] * per_tick)
             picture.pts = last = stamp if last is None else max(stamp, last + 1)
             picture.duration, picture.time_base = duration, context.time_base
             for packet in stream.encode(picture):

@@ -11,7 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from ovs_jax.config import Config
 from ovs_jax.errors import InputError
-from ovs_jax.files import complete_or_absent
+from ovs_jax.files import check_version, complete_or_absent
 from ovs_jax.settings import build
 from ovs_jax.types import Model
 from ovs_jax.weights.frozen import with_frozen, without_frozen
@@ -49,11 +49,3 @@ def read_weights(path: Path) -> Model:
         return Model(config, with_frozen(dict(variables), config))
     except KeyError as error:
         raise InputError(f"{path}: does not fit the fine network's configured size") from error
-
-
-def check_version(version: int, newest: int, path: Path) -> None:
-    """Refuse what a later release stored."""
-    if version > newest:
-        raise InputError(
-            f"{path}: has format version {version}, and this release reads up to {newest}; upgrade ovs-jax"
-        )

@@ -1,19 +1,22 @@
 """From the user's choice of preset, weights and settings to a model that can run."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
-from ovs_jax.config import DEFAULT_PRESET, Config, preset_values
+from ovs_jax.config import DEFAULT_PRESET, Config, read_preset
 from ovs_jax.errors import InputError
 from ovs_jax.settings import build
 from ovs_jax.types import Model
 
 Preset = str | Config | Model | None
-_OF_THE_WEIGHTS = ("canvas", "coarse", "fine", "fusion", "precision")  # Networks hold only at the settings they learnt with.
+# Networks hold only at the settings they learnt with.
+_OF_THE_WEIGHTS = ("canvas", "coarse", "fine", "fusion", "precision")
 
 
 def load_model(
@@ -24,19 +27,30 @@ def load_model(
     `weights` is a training workdir or an exported file. It brings its own pipeline; a preset given with it
     chooses only the schedule and the stabiliser. `settings` have dotted keys, and those that are None are ignored.
     """
-    variables = preset.variables if isinstance(preset, Model) else {}
+    variables, shipped = preset.variables if isinstance(preset, Model) else {}, None
     if isinstance(preset, Model | Config):
         values = dataclasses.asdict(preset.config if isinstance(preset, Model) else preset)
     else:
-        values = preset_values(preset or DEFAULT_PRESET)
+        values, shipped = read_preset(preset or DEFAULT_PRESET)
     if weights is not None:
         trained = read_model(Path(weights))
         own, variables = dataclasses.asdict(trained.config), trained.variables
         values = own if preset is None else {**values, **{key: own[key] for key in _OF_THE_WEIGHTS}}
     config = build(Config, values, {key: value for key, value in (settings or {}).items() if value is not None})
+    for name, sizes in config.networks().items():
+        file = name if name == config.stabilizer.name else weights is None and shipped
+        if name not in variables and file and _shipped(file).config.networks().get(name) == sizes:
+            variables = {**variables, name: _shipped(file).variables[name]}
     if missing := [name for name in config.networks() if name not in variables]:
         raise InputError(f"this preset needs trained weights ({', '.join(missing)}); train them and pass --weights")
-    return Model(config, jax.device_put({name: variables[name] for name in config.networks()}))
+    return Model(config, jax.tree.map(jnp.asarray, {name: variables[name] for name in config.networks()}))
+
+
+@functools.cache
+def _shipped(name: str) -> Model:
+    from ovs_jax.weights.file import read_weights  # Flax takes a while to import, and `fast` never needs it.
+
+    return read_weights(Path(__file__).parents[1] / "presets" / f"{name}.npz")
 
 
 def read_model(path: Path) -> Model:

@@ -11,7 +11,9 @@ from ovs_jax.errors import InputError
 from ovs_jax.models.mixer import CUES, Mixer
 from ovs_jax.models.pwc import PWCNet
 from ovs_jax.models.refiner import MotionRefiner
+from ovs_jax.models.smoother import Smoother
 from ovs_jax.models.unet import CONTEXT, INPUTS, AffinityUNet
+from ovs_jax.stabilizers import LEARNED
 from ovs_jax.types import Variables
 
 
@@ -21,9 +23,10 @@ def initialize(name: str, sizes: Any, key: jax.Array) -> Variables:
         return dict(PWCNet(sizes).init(key, *jnp.zeros((2, 1, 64, 64, 3))))
     if name == "coarse":
         return dict(MotionRefiner(sizes).init(key, jnp.zeros((1, 2)), jnp.zeros((1, 1, 2)), jnp.ones(1, bool)))
+    if name in LEARNED:
+        return dict(Smoother(sizes, len(LEARNED[name].TAPS)).init(key, jnp.zeros((2, 4, 4, 2))))
     if name == "fusion":
-        passes = (Mixer(sizes).init(each, jnp.zeros((1, CUES)), jnp.zeros(1), None) for each in jax.random.split(key, sizes.passes))
-        return {"params": {f"pass{number}": each["params"] for number, each in enumerate(passes, 1)}}
+        return dict(Mixer(sizes).init(key, jnp.zeros((1, CUES)), jnp.zeros(1)))
     return dict(AffinityUNet(sizes).init(key, jnp.zeros((1, 64, 64, INPUTS + CONTEXT * sizes.context))))
 
 

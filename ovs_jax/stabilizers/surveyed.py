@@ -1,0 +1,113 @@
+"""What the stabilisers know of each frame: the camera's step, the wobble, and how far the border can be filled."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+
+from ovs_jax.config import Config
+from ovs_jax.stabilizers.path import Motion
+from ovs_jax.stabilizers.tracks import survey
+from ovs_jax.synthesis.window import slide
+from ovs_jax.types import Canvas, Link, Step
+
+_WOBBLE_SIGMA = 0.08  # Seconds. Slower bending is taken as parallax, and left.
+
+
+class Surveyed(NamedTuple):
+    """One frame, with points as complex numbers about its centre, in analysis pixels."""
+
+    step: Step
+    wobble: np.ndarray
+    coverage: np.ndarray
+
+
+def survey_all(steps: Iterable[Step], canvas: Canvas, config: Config) -> tuple[Iterator[Surveyed], float]:
+    """Each frame's survey, and the clip's typical interval in seconds."""
+    steps, own = itertools.tee(steps)
+    reach, sigma = config.synthesis.reach, np.float32(max(min(config.stabilizer.smoothing / 2, _WOBBLE_SIGMA), 1e-6))
+    cell = canvas.cell(config.stabilizer.cells)
+
+    def surveys() -> Iterator[Surveyed]:
+        for (ring, slot), step in zip(slide(steps, reach), own, strict=True):
+            wobble, coverage = map(
+                np.asarray, survey(ring, slot, sigma, canvas, reach, cell, config.stabilizer.stiffness)
+            )
+            yield Surveyed(step, wobble @ (1, 1j), coverage)
+
+    frames = surveys()
+    first = list(itertools.islice(frames, 16))
+    typical = np.median([float(frame.step.interval) for frame in first[1:] if frame.step.interval > 0] or [1 / 30])
+    return itertools.chain(first, frames), max(float(typical), 1e-3)
+
+
+def shots(frames: Iterable[Surveyed]) -> Iterator[Iterator[Surveyed]]:
+    """The frames between one cut and the next."""
+    cuts = 0
+
+    def number(frame: Surveyed) -> int:
+        nonlocal cuts
+        cuts += not frame.step.link.connected
+        return cuts
+
+    return (shot for _, shot in itertools.groupby(frames, number))
+
+
+def camera_motion(links: Iterable[Link], canvas: Canvas) -> Motion:
+    """The camera's step into each frame, as if they were evenly spaced."""
+    matrices, connected = map(np.array, zip(*((link.similarities[0], link.connected) for link in links), strict=True))
+    a, b = (matrices[:, :2, column] @ (1, 1j) for column in (0, 2))
+    return Motion(a, b + (a - 1) * complex(canvas.width - 1, canvas.height - 1) / 2, np.ones(len(a)), connected)
+
+
+def vertices(shape: tuple[int, ...], canvas: Canvas) -> np.ndarray:
+    """Where a mesh's vertices lie."""
+    ys, xs = (((np.arange(count) + 0.5) / count - 0.5) * side for count, side in zip(shape, canvas.size, strict=False))
+    return xs + 1j * ys[:, None]
+
+
+def rim(canvas: Canvas) -> np.ndarray:
+    """Points around the frame's edge."""
+    around = np.interp(np.arange(64) / 16, np.arange(5), np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j, -1 - 1j]))
+    return (around.real * canvas.width + 1j * around.imag * canvas.height) / 2
+
+
+def missing(shown: np.ndarray, coverage: np.ndarray, canvas: Canvas) -> np.ndarray:
+    """How far each of the points `shown` (frames, points) lies beyond what any frame saw."""
+    row, column = _cells(shown, coverage.shape[1:], canvas)
+    frame = np.broadcast_to(np.arange(len(shown))[:, None], row.shape)
+    depth = map_coordinates(coverage, [frame, row, column], order=1, mode="nearest")
+    outside = np.maximum(np.abs(shown.real) - canvas.width / 2, np.abs(shown.imag) - canvas.height / 2)
+    return np.maximum(np.maximum(-depth, outside - 0.9 * canvas.pad), 0)
+
+
+def similarity_warp(wobble: np.ndarray, log_g: complex, e: complex, canvas: Canvas) -> np.ndarray:
+    """The warp of the correction (g, e), with the frame's wobble taken out."""
+    cell = canvas.padded_size[1] // wobble.shape[1]
+    output = vertices(tuple(max(side // cell, 2) for side in canvas.size), canvas)
+    shown = np.exp(log_g) * output + e
+    wobble = map_coordinates(wobble, _cells(shown, wobble.shape, canvas), order=1, mode="nearest")
+    return as_warp(shown - wobble - output, canvas)
+
+
+def as_pairs(points: np.ndarray) -> np.ndarray:
+    """Complex numbers as (..., 2)."""
+    return np.stack([points.real, points.imag], -1, dtype=np.float32)
+
+
+def as_complex(pairs: np.ndarray) -> np.ndarray:
+    """The inverse of `as_pairs`."""
+    return pairs[..., 0] + 1j * pairs[..., 1]
+
+
+def as_warp(moves: np.ndarray, canvas: Canvas) -> np.ndarray:
+    """Complex moves as a warp."""
+    return np.stack([moves.real / canvas.width, moves.imag / canvas.height], -1, dtype=np.float32)
+
+
+def _cells(points: np.ndarray, shape: tuple[int, ...], canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
+    """The (row, column) of points in a mesh of `shape` over the padded canvas."""
+    height, width = canvas.padded_size
+    return (points.imag / height + 0.5) * shape[0] - 0.5, (points.real / width + 0.5) * shape[1] - 0.5

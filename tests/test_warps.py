@@ -1,0 +1,176 @@
+"""Other programs' warps, held against their real consumers; our own file; and refill."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+import ovs_jax
+from ovs_jax.cli.main import main
+from ovs_jax.evaluation.metrics import score
+from ovs_jax.video.source import open_source
+from ovs_jax.video.writer import write_rgb
+from ovs_jax.warps.conventions import convert, turned
+from ovs_jax.warps.file import dense
+from tests.support import ROOT, SIZE, identity_warps, psnr, shifts
+
+HEIGHT, WIDTH = SIZE
+FORWARD = np.array([[1.02, 0.03, -6.0], [-0.02, 0.99, 4.5], [4e-5, -6e-5, 1]])
+PIXELS = identity_warps(1)[0]
+
+
+def shown(warp, convention=None, made_at=None):
+    """The point that each output pixel shows."""
+    (mesh,) = convert(np.asarray(warp)[None], SIZE, convention, made_at)
+    return PIXELS + dense(mesh, SIZE) * (WIDTH, HEIGHT)
+
+
+def grid_sample_points(grid, align_corners):
+    """Where `grid_sample` reads, by its definition."""
+    size = np.array([WIDTH, HEIGHT])
+    return (grid + 1) / 2 * (size - 1) if align_corners else ((grid + 1) * size - 1) / 2
+
+
+@pytest.mark.parametrize(
+    ("matrix", "convention", "consumer", "flags"),
+    [
+        (FORWARD, None, cv2.warpPerspective, 0),
+        (-2 * FORWARD, "inverse-matrix", cv2.warpPerspective, cv2.WARP_INVERSE_MAP),
+        (FORWARD[:2], None, cv2.warpAffine, 0),
+    ],
+)
+def test_matrices_draw_what_opencv_draws(shaky, matrix, convention, consumer, flags):
+    output = ovs_jax.render(shaky[:2], [matrix] * 2, convention=convention, preset="fast")
+    expected = consumer(shaky[0], matrix, SIZE[::-1], flags=cv2.INTER_CUBIC | flags)
+    assert np.abs(np.int16(output[0]) - expected)[20:-20, 20:-20].max() <= 2
+
+
+def test_a_matrix_made_at_another_size_means_the_same_view():
+    half = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]])
+    np.testing.assert_allclose(
+        shown(half @ FORWARD @ np.linalg.inv(half), made_at=(90, 160)), shown(FORWARD), atol=0.01
+    )
+
+
+@pytest.mark.parametrize("unit", ["its own pixels", "the frame's pixels"])
+def test_a_small_map_is_read_in_either_unit(unit):
+    whole = cv2.perspectiveTransform(PIXELS, FORWARD)
+    small = cv2.resize(whole, (80, 45))
+    np.testing.assert_allclose(shown((small + 0.5) / 4 - 0.5 if unit[0] == "i" else small), whole, atol=0.02)
+
+
+@pytest.mark.parametrize("shape", [SIZE, (32, 32)])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_grids_follow_the_definition_of_grid_sample(shape, align_corners):
+    def affine_grid(rows, columns):
+        axes = (np.linspace(-1, 1, n) * (1 if align_corners else (n - 1) / n) for n in (columns, rows))
+        return np.dstack(np.meshgrid(*axes)) @ np.array([[0.9, 0.1], [-0.05, 1.1]]) + (0.02, -0.07)
+
+    found = shown(affine_grid(*shape), "grid-corners" if align_corners else "grid")
+    np.testing.assert_allclose(found, grid_sample_points(affine_grid(*SIZE), align_corners), atol=0.01)
+
+
+def test_a_meshs_vertices_span_the_frame():
+    mesh = np.dstack(np.meshgrid(*[np.linspace(-1, 1, 5)] * 2))
+    np.testing.assert_allclose(shown(mesh, "mesh"), PIXELS, atol=1e-3)
+    mesh[2, 2] += (0.1, 0)
+    moved = (shown(mesh, "mesh") - PIXELS)[..., 0]
+    assert (moved[90, 160], moved[90, 120], moved[90, 60]) == pytest.approx((16, 8, 0), abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("warps", "convention", "message"),
+    [
+        (np.zeros((2, 3, 3)), None, "frame 0 has no inverse"),
+        (np.array([[[1, 0, 0], [0, 1, 0], [0.01, 0, 1]]] * 2), None, "infinity"),
+        (np.array([np.eye(3), np.eye(3) * np.nan]), None, "frame 1 holds NaN"),
+        (np.array([np.eye(3)] * 3), None, "as many warps"),
+        (np.zeros((2, 2, *SIZE)), None, "shape"),
+        (np.zeros((2, WIDTH, HEIGHT, 2)), None, "transposed"),
+        (identity_warps(2) / 160 - 1, None, "give their convention"),
+        (identity_warps(2), "grid", "look like pixels"),
+        (identity_warps(2), "matrix", "shape"),
+        (identity_warps(2), "flow", "choose from"),
+    ],
+)
+def test_bad_warps_are_named(shaky, warps, convention, message):
+    with pytest.raises(ovs_jax.InputError, match=message):
+        ovs_jax.render(shaky[:2], warps, convention=convention, preset="fast")
+
+
+def test_a_turned_warp_draws_the_turned_picture(shaky):
+    def draw(image, warp):
+        size = np.array(image.shape[1::-1], np.float32)
+        return cv2.remap(image, identity_warps(1, image.shape[:2])[0] + dense(warp, image.shape[:2]) * size, None, 1)
+
+    (warp,) = convert(FORWARD[None], SIZE)
+    assert psnr(draw(np.rot90(shaky[0]).copy(), turned(warp, 1)), np.rot90(draw(shaky[0], warp))) > 50
+
+
+def test_our_warps_reproduce_the_result_and_map_its_points(shaky, tmp_path):
+    frames = np.pad(shaky[:10], [(0, 0), (30, 30), (0, 0), (0, 0)])
+    steady = ovs_jax.stabilize(frames, preset="fast")
+    ovs_jax.find_warps(frames, preset="fast").save(tmp_path / "warps.npz")
+    warps = ovs_jax.load_warps(tmp_path / "warps.npz")
+    np.testing.assert_array_equal(ovs_jax.render(frames, warps, preset="fast"), steady)
+    maps, synthesized = warps.maps(3), warps.synthesized(3)
+    assert psnr(cv2.remap(frames[3], maps, None, cv2.INTER_CUBIC)[50:-50, 20:-20], steady[3, 50:-50, 20:-20]) > 45
+    assert 0 < synthesized.mean() < 0.1
+    np.testing.assert_array_equal(synthesized[30:-30], (np.abs(maps - (159.5, 119.5)) > (160, 90)).any(-1)[30:-30])
+    np.testing.assert_allclose(warps.to_input(3, (200, 100)), maps[100, 200], atol=1e-3)
+    np.testing.assert_allclose(warps.to_output(3, maps[100, 200]), (200, 100), atol=1e-3)
+    with pytest.raises(ovs_jax.InputError, match="another clip"):
+        ovs_jax.render(frames[::-1], warps, preset="fast")
+
+
+def test_the_command_line_saves_and_applies_warps(video, tmp_path, capsys):
+    def run(*arguments):
+        return main([*map(str, arguments), "--preset", "fast", "--overwrite", "-q"])
+
+    assert run("stabilize", video, "-o", tmp_path / "a.mp4", "--save-warps", tmp_path / "w.npz") == 0
+    assert run("render", video, "-o", tmp_path / "b.mp4", "--warps", tmp_path / "w.npz") == 0
+    assert (tmp_path / "a.mp4").read_bytes() == (tmp_path / "b.mp4").read_bytes()
+    # The file also fits the same clip as arrays.
+    assert len(ovs_jax.render(open_source(video).rgb(), ovs_jax.load_warps(tmp_path / "w.npz"), preset="fast")) == 12
+    np.save(tmp_path / "short.npy", [np.eye(3)] * 11)
+    with np.load(tmp_path / "w.npz") as file:
+        newer = json.dumps({**json.loads(str(file["header.json"])), "version": 99})
+        np.savez(tmp_path / "newer.npz", **{**file, "header.json": newer})
+    for name, cause in (("short.npy", "only 11 warps"), ("newer.npz", "upgrade"), ("a.mp4", "not an ovs-jax warp")):
+        assert run("render", video, "-o", tmp_path / "c.mp4", "--warps", tmp_path / name) == 1
+        assert cause in capsys.readouterr().err
+    assert not (tmp_path / "c.mp4").exists()
+
+
+def test_warps_of_format_version_1_open():
+    warps = ovs_jax.load_warps(ROOT / "tests/data/warps_v1.npz")
+    assert (len(warps), warps.size) == (2, SIZE)
+    np.testing.assert_allclose(warps.to_input(1, (10, 20)), (13.2, 21.8), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["cropped, bent and smaller", "black borders"])
+def test_refill_gives_the_same_path_at_full_frame(scene, shaky, kind):
+    frames, results = shaky[:16], []
+    for t, (frame, camera) in enumerate(zip(frames, scene.shake, strict=False)):
+        output = PIXELS if kind == "black borders" else (PIXELS - (160, 90)) / 1.2 + (160, 90)
+        bend = 0 if kind == "black borders" else 1.5 * np.sin(PIXELS[..., ::-1] / 60 + t / 2)
+        maps = cv2.perspectiveTransform(np.float32(output + bend), np.linalg.inv(camera))
+        results.append(cv2.remap(frame, maps, None, cv2.INTER_CUBIC))
+    smaller = results if kind == "black borders" else [cv2.resize(each, (256, 192)) for each in results]
+    output = ovs_jax.refill(frames, smaller, preset="fast")
+    scores = score(frames, output)
+    assert (scores["cropping"], scores["holes"]) == pytest.approx((1, 0), abs=0.01)
+    assert scores["jitter"] < 1.1 * score(frames, results)["jitter"] + 0.02
+    # The bend, which no homography holds, is there too.
+    corner = np.s_[:, 30:80, 40:140]
+    expected = 0 * shifts(output) if kind == "black borders" else shifts(np.array(results)[:, 18:78, 16:136]) / 1.2
+    np.testing.assert_allclose(shifts(output[corner]), expected, atol=0.3)
+
+
+def test_refill_refuses_videos_that_do_not_correspond(video, shaky, tmp_path, capsys):
+    for name, frames, cause in (("other", 255 - shaky[:12, ::-1], "match no part"), ("short", shaky[:9], "after 9")):
+        write_rgb(np.ascontiguousarray(frames), tmp_path / f"{name}.mp4")
+        assert main(["refill", str(video), str(tmp_path / f"{name}.mp4"), "-o", str(tmp_path / "out.mp4")]) == 1
+        assert all(text in error for error in [capsys.readouterr().err] for text in ("do not correspond", cause))
+    assert not (tmp_path / "out.mp4").exists()
