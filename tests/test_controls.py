@@ -78,7 +78,7 @@ def test_an_ignored_region_has_no_say(shaky, tmp_path):
 def test_a_burnt_in_box_is_not_copied_into_the_border(shaky):
     frames = shaky[:24].copy()
     frames[:, 3:25, 3:70] = (255, 0, 255)
-    frames[:, 9:19, 10:60:6] = 255
+    frames[:, 9:19, 10:60] = 255
     output, mask = stabilize(frames), stabilize(frames, view="mask")[..., 0] > 0
     is_box = (np.abs(np.int16(output) - (255, 0, 255)) < 60).all(-1)
     assert mask[:, :25, :70].sum() > 1000

@@ -1,5 +1,6 @@
 import shutil
 
+import jax
 import numpy as np
 
 from ovs_jax.data.builders import prepare
@@ -50,3 +51,17 @@ def test_each_host_reads_only_its_share(monkeypatch):
     monkeypatch.setattr("jax.process_index", lambda: 1)
     (batch,) = batches.batches((), config, [3])
     assert (sorted(read), batch.truth.shape) == ([26, 27, 30, 31], (1, 2, 2, 128, 160, 3))
+
+
+def test_worker_processes_make_the_same_batches_as_threads(four_clips):
+    configs = [load_train_config(ROOT / "configs/smoke.yaml", {"batch": 2, "data.workers": count}) for count in (0, 1)]
+    runs = batches.open_splits(four_clips, configs[0])["train"]
+    jax.tree.map(np.testing.assert_array_equal, *(list(batches.batches(runs, each, [1, 2])) for each in configs))
+
+
+def test_replay_takes_recent_batches_and_repeats_itself_on_resuming():
+    config = load_train_config(ROOT / "configs/smoke.yaml", {"data.reuse": 4, "data.memory": 3})
+    whole = list(batches.replay(iter, range(40), config))
+    assert whole[::4] == list(range(10))
+    assert {step // 4 - number for step, number in enumerate(whole)} == {0, 1, 2}
+    assert list(batches.replay(iter, range(22, 40), config)) == whole[22:]

@@ -23,7 +23,7 @@ def touch(root, *names):
 
 
 def evaluated(folder, out, *options, status=0):
-    assert main(["--nus_dir", str(folder), "--out_dir", str(out), *map(str, options)]) == status
+    assert main(["--nus_dir", str(folder), "--out_dir", str(out), "--preset", "fast", *map(str, options)]) == status
     return json.loads((out / "results.json").read_text())
 
 
@@ -175,7 +175,7 @@ def test_the_ablations(nus, four_clips, tmp_path):
 def test_two_hosts_with_two_devices_share_the_clips(four_clips, tmp_path, script):
     options = ("--nus_dir", four_clips, "--max_frames", 3)
     hosts = [
-        script("evaluate.py", *options, "--out_dir", tmp_path / f"host{k}", *cluster, devices=2)
+        script("evaluate.py", *options, "--preset", "fast", "--out_dir", tmp_path / f"host{k}", *cluster, devices=2)
         for k, cluster in enumerate(loopback_pair())
     ]
     for host in hosts:

@@ -49,10 +49,10 @@ def test_a_host_keeps_a_pan_across_its_stretches_and_stops_at_a_cut(name):
 
 @pytest.mark.parametrize("name", ["dense", "meshflow", "dut", "yu"])
 def test_a_host_eases_off_around_a_whip_and_says_so(name):
-    path = np.clip((np.arange(150)[:, None] - 70) / 10, 0, 1) * (600, 300)
+    path = np.clip((np.arange(240)[:, None] - 160) / 10, 0, 1) * (600, 300)
     output, moves = steadied(name, path)
     assert np.abs(output - path).max() < 90
-    assert any(move.eased for move in moves[60:90])
+    assert any(move.eased for move in moves[150:180])
     assert not moves[0].eased
 
 

@@ -95,6 +95,6 @@ def test_ssim_of_flat_pictures_is_its_luminance_term():
 
 def test_under_parallax_the_true_border_ranks_ovs_over_mosaic_over_replicate():
     frames = make_scene(4, (260, 400), 16, shake=0.02, pan=(2, 0), parallax=1).frames()
-    scores = true_border.true_border(frames, load_model())
+    scores = true_border.true_border(frames, load_model("fast"))
     assert scores["OVS*"]["psnr"] > scores["mosaic"]["psnr"] + 1.5 > scores["replicate"]["psnr"] + 4
     assert scores["OVS*"]["flicker"] < scores["mosaic"]["flicker"]

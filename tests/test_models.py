@@ -6,11 +6,15 @@ import jax
 import numpy as np
 import pytest
 
+from ovs_jax.config import Config, FineConfig
 from ovs_jax.models.config import PWCConfig, RefinerConfig, UNetConfig
 from ovs_jax.models.import_pwc import convert_pwc
 from ovs_jax.models.import_resnet import convert_resnet, widen_stem
 from ovs_jax.models.resnet import ResNet
 from ovs_jax.models.unet import AffinityUNet
+from ovs_jax.types import Model
+from ovs_jax.weights import frozen
+from ovs_jax.weights.file import read_weights, write_weights
 from ovs_jax.weights.networks import check_variables, initialize
 
 
@@ -90,3 +94,20 @@ def test_the_unet_takes_any_size_and_answers_in_float32(dtype):
         ((2, 69, 103, 81), np.float32),
         ((2, 69, 103, 2), np.float32),
     ]
+
+
+def test_a_frozen_encoder_is_left_out_of_its_file_and_gets_no_gradient(tmp_path, monkeypatch):
+    sizes = UNetConfig(4, (1,), (4,), frozen_encoder="some/resnet")
+    config, rng = Config(fine=FineConfig(network=sizes)), np.random.default_rng(0)
+    variables = {
+        "fine": jax.tree.map(lambda leaf: np.float32(np.float16(rng.random(leaf.shape))), shapes("fine", sizes))
+    }
+    write_weights(Model(config, variables), tmp_path / "weights.npz", half=True)
+    with np.load(tmp_path / "weights.npz") as file:
+        assert {key.split("/")[3] for key in file if "/encoder/" in key} == {"stem"}
+    encoder = {kind: {**tree["encoder"], "stem": None} for kind, tree in variables["fine"].items()}
+    monkeypatch.setattr(frozen, "read_resnet", {"some/resnet": encoder}.get)
+    jax.tree.map(np.testing.assert_array_equal, read_weights(tmp_path / "weights.npz").variables, variables)
+    total = jax.grad(lambda each: sum(leaf.sum() for leaf in jax.tree.leaves(frozen.hold_frozen(each, config))))
+    gradient = jax.jit(total)(variables)["fine"]["params"]["encoder"]
+    assert [max(np.max(leaf) for leaf in jax.tree.leaves(gradient[name])) for name in ("stem", "layer1.0")] == [1, 0]

@@ -69,7 +69,7 @@ def test_the_fine_stage_beats_the_coarse_one_under_parallax_inside_the_frame_and
     clip, errors = as_clip(scene.frames(), 30), []
     truth = np.stack([cv2.resize(scene.flow(t, t + 1, CANVAS.pad), CANVAS.shape[::-1]) for t in range(3)])
     for fine in (False, True):
-        steps = list(analyze(clip.frames(), clip.levels, CANVAS, load_model(settings={"fine.enabled": fine})))
+        steps = list(analyze(clip.frames(), clip.levels, CANVAS, load_model("fast", settings={"fine.enabled": fine})))
         error = np.linalg.norm(np.stack([step.link.flows[0] for step in steps[1:]]) - truth, axis=-1)
         errors.append([error[:, 12:-12, 12:-12].mean(), error[:, 12:-12, np.r_[8:12, -12:-8]].mean()])
     assert np.all(np.less(errors[1], np.multiply(errors[0], 0.75))), errors

@@ -11,8 +11,9 @@ from tests.support import ROOT
 SMOKE = ROOT / "configs/smoke.yaml"
 
 
-def test_the_fast_preset_is_the_default_config():
-    assert load_model().config == load_model("fast").config == Config()
+def test_the_default_preset_is_trained_and_fast_is_the_bare_config():
+    assert set(load_model().variables) == set(load_model("best").variables) == {"fine", "fusion"}
+    assert load_model("fast") == (Config(), {})
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/**/*.yaml")), ids=lambda path: path.stem)

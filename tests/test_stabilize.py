@@ -7,6 +7,7 @@ import pytest
 import ovs_jax
 from ovs_jax.data.scenes import make_scene
 from ovs_jax.evaluation.metrics import score
+from ovs_jax.evaluation.true_border import true_border
 from ovs_jax.pipeline.zoom import largest_rectangle
 from ovs_jax.stabilizers.path import Correction, Motion, Spans, smooth
 from ovs_jax.weights.load import load_model
@@ -49,6 +50,13 @@ def test_render_fills_the_border_with_the_true_scene(scene, shaky):
     assert psnr(ovs_jax.render(shaky, warps)[outside], scene.steady().frames()[outside]) > 31
 
 
+def test_each_preset_draws_a_truer_border_than_the_one_before():
+    frames = make_scene(11, (260, 400), 16, shake=0.015, pan=(1.5, 0), parallax=1, movers=5).frames()
+    fast, standard, best = (true_border(frames, load_model(name))["OVS*"] for name in ("fast", "standard", "best"))
+    assert fast["psnr"] < standard["psnr"] < best["psnr"]
+    assert min(standard["border_sharpness"], best["border_sharpness"]) > 0.75
+
+
 def test_render_follows_remaps_convention_and_keeps_own_pixels(shaky):
     np.testing.assert_array_equal(ovs_jax.render(shaky[:4], identity_warps(4)), shaky[:4])
     warps = identity_warps(4) * 0.75 + np.float32([20.25, 7.5])
@@ -78,7 +86,7 @@ def test_k_rounds_reach_k_frames_and_unseen_pixels_can_stay_black(rounds):
 
 
 def test_what_no_frame_saw_takes_the_nearest_pixel(shaky):
-    canvas, mask = ovs_jax.expand(shaky[:1], pad=40)
+    canvas, mask = ovs_jax.expand(shaky[:1], pad=40, preset="fast")
     np.testing.assert_array_equal(canvas[0], np.pad(shaky[0], [(40, 40), (40, 40), (0, 0)], "edge"))
     assert mask.sum() == SIZE[0] * SIZE[1]
 

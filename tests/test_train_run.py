@@ -15,8 +15,10 @@ import ovs_jax
 from ovs_jax.cli.evaluate import main as evaluate
 from ovs_jax.cli.main import main as ovs_jax_command
 from ovs_jax.cli.train import main
+from ovs_jax.settings import build
 from ovs_jax.training import checkpoints
-from ovs_jax.training.config import load_train_config
+from ovs_jax.training.config import TrainConfig, load_train_config
+from ovs_jax.training.step import state_shapes
 from ovs_jax.weights.load import load_model, read_model
 from tests.support import ROOT, finish, loopback_pair, shake
 
@@ -130,7 +132,7 @@ def test_a_weights_file_never_runs_code_and_a_bad_one_is_named(trained, tmp_path
     assert ovs_jax_command(["export", str(trained), "-o", str(tmp_path / "good.npz")]) == 0
     with np.load(tmp_path / "good.npz") as file:
         good = dict(file)
-    newer = json.dumps({**json.loads(str(good["header.json"])), "version": 2})
+    newer = json.dumps({**json.loads(str(good["header.json"])), "version": 99})
     np.savez(tmp_path / "object.npz", **good, trap=np.array(Trap()))
     np.savez(tmp_path / "newer.npz", **{**good, "header.json": newer})
     np.savez(tmp_path / "partial.npz", **{key: value for key, value in good.items() if "affinity" not in key})
@@ -149,3 +151,12 @@ def test_a_weights_file_never_runs_code_and_a_bad_one_is_named(trained, tmp_path
 def test_weights_of_format_version_1_open():
     model = read_model(ROOT / "tests/data/weights_v1.npz")
     assert (model.config.fine.network.width, list(model.variables)) == (4, ["fine"])
+
+
+def test_a_checkpoint_of_format_version_1_opens_and_resumes(tmp_path):
+    workdir = shutil.copytree(ROOT / "tests/data/run_v1", tmp_path / "run")
+    config = build(TrainConfig, json.loads((workdir / "checkpoints/10/header/metadata").read_bytes())["config"])
+    with checkpoints.open_checkpoints(workdir) as manager:
+        variables, optimizer = checkpoints.restore(manager, 10, state_shapes(config), config)
+    assert optimizer["fine"][0].count == 10
+    jax.tree.map(np.testing.assert_array_equal, variables, read_model(workdir).variables)

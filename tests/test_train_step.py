@@ -66,6 +66,29 @@ def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, step
     jax.tree.map(np.testing.assert_array_equal, after, state)
 
 
+@pytest.mark.parametrize("name", ["standard_fusion", "yu"])
+def test_the_stages_on_runs_of_frames_overfit_one_batch(name):
+    small = {"data.crop": [64, 96], "data.rim": 12, "data.frames": 8, "pipeline.synthesis.reach": 2, "batch": 1}
+    small |= {"pipeline.synthesis.sources": 3, "pipeline.fusion.tiles": 10, "data.outputs": 1, "data.drawn": None}
+    config = load_train_config(ROOT / f"configs/shipped/{name}.yaml", {**small, "optimizer.warmup": 0})
+    batch, update = next(batches((), config, [0])), devices.on_all_devices(partial(train_step, config=config))
+    state, errors = devices.replicate(new_state(starting_variables(config), config)), []
+    for _ in range(40):
+        state, report = update(state, batch, RUNNING)
+        errors.append(float(report["smoothness" if name == "yu" else "square"][0]))
+    assert errors[-1] < 0.7 * errors[0], errors[::5]
+
+
+def test_the_joint_border_step_lowers_for_a_gpu():
+    config = load_train_config(ROOT / "configs/standard_joint.yaml", {"batch": 1, "data.frames": 3, "data.workers": 0})
+    step = jax.jit(jax.pmap(partial(train_step, config=config), devices.AXIS))
+    state = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype), state_shapes(config))
+    assert set(state.optimizer) == {"fine", "fusion"}
+    assert jax.export.export(step, platforms=["cuda"])(state, next(batches((), config, [0])), RUNNING).platforms == (
+        "cuda",
+    )
+
+
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 def test_the_full_size_step_lowers_for_accelerators(platform):
     config = load_train_config(ROOT / "configs/paper_fine.yaml", {"batch": 1})

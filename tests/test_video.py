@@ -44,7 +44,7 @@ def encode(path, frames, codec="libx264", pix_fmt="yuv420p", stamps=None, sound=
 
 def stabilized(source, suffix=".mp4", *options):
     output = source.with_name("out" + suffix)
-    assert main(["stabilize", str(source), "-o", str(output), "-q", *options]) == 0
+    assert main(["stabilize", str(source), "-o", str(output), "-q", "--preset", "fast", *options]) == 0
     return output
 
 
@@ -124,7 +124,7 @@ def test_interlaced_video_loses_its_combing(shaky, tmp_path, caplog):
 
 
 def test_expand_and_score_commands(video, tmp_path, capsys):
-    assert main(["expand", str(video), "-o", str(tmp_path / "wide.mp4"), "--pad", "40", "-q"]) == 0
+    assert main(["expand", str(video), "-o", str(tmp_path / "wide.mp4"), "--pad", "40", "-q", "--preset", "fast"]) == 0
     assert psnr(rgb(tmp_path / "wide.mp4")[:, 40:-40, 40:-40], rgb(video)) > 35
     assert main(["score", str(video), str(video), "--json"]) == 0
     scores = json.loads(capsys.readouterr().out)
@@ -199,6 +199,7 @@ def test_a_failure_midway_leaves_the_old_output_and_nothing_else(video, tmp_path
 def test_sigterm_leaves_no_file(shaky, tmp_path):
     write_rgb(np.tile(shaky, (10, 1, 1, 1)), tmp_path / "in.mp4")
     command = [sys.executable, "-m", "ovs_jax", "stabilize", tmp_path / "in.mp4", "-o", tmp_path / "out.mp4", "-q"]
+    command += ["--preset", "fast"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not any(each.stat().st_size for each in tmp_path.glob(".*.partial")):
             time.sleep(0.05)
@@ -226,7 +227,11 @@ def test_progress_adds_up_and_frames_are_read_only_a_little_ahead(shaky, tmp_pat
     monkeypatch.setattr(clips, "render_stream", watched)
     write_rgb(np.concatenate([shaky, shaky[::-1]] * 2), tmp_path / "in.mp4")
     ovs_jax.stabilize_video(
-        tmp_path / "in.mp4", tmp_path / "out.mp4", smoothing=0.1, progress=lambda done, _: work.append(done)
+        tmp_path / "in.mp4",
+        tmp_path / "out.mp4",
+        preset="fast",
+        smoothing=0.1,
+        progress=lambda done, _: work.append(done),
     )
     assert sum(work) == 192
     assert max(lead) < 90
@@ -246,14 +251,14 @@ assert "av" not in sys.modules and "flax" not in sys.modules
 def test_a_time_range_keeps_its_sound_in_step(shaky, tmp_path):
     source = encode(tmp_path / "in.mov", shaky[:12], sound="aac")
     whole = {data: time for time, data in sound_packets(source)}
-    part = sound_packets(stabilized(source, ".mov", "--start", "0.2", "--preset", "fast"))
+    part = sound_packets(stabilized(source, ".mov", "--start", "0.2"))
     assert len(part) == sum(time >= 0.2 for time in whole.values())
     assert [float(whole[data] - time) for time, data in part] == pytest.approx([0.2] * len(part), abs=1e-3)
 
 
 def test_a_rotated_clips_warps_lie_as_a_player_shows_it(shaky, tmp_path):
     source = encode(tmp_path / "in.mp4", shaky[:6], prepare=lambda stream: stream.set_display_rotation(90))
-    output = rgb(stabilized(source, ".mp4", "--save-warps", str(tmp_path / "warps.npz"), "--preset", "fast"))
+    output = rgb(stabilized(source, ".mp4", "--save-warps", str(tmp_path / "warps.npz")))
     drawn = cv2.remap(rgb(source)[3], ovs_jax.load_warps(tmp_path / "warps.npz").maps(3), None, cv2.INTER_CUBIC)
     assert psnr(drawn[20:-20, 20:-20], output[3, 20:-20, 20:-20]) > 30
 

@@ -77,6 +77,7 @@ def quality_tables(records: list[Record], ours: str) -> list[Table]:
         "replicate dB": value("replicate", "psnr"),
         "mosaic dB": value("mosaic", "psnr"),
         "mosaic SSIM": value("mosaic", "ssim"),
+        "mosaic flicker": value("mosaic", "flicker"),
     }
     own = {
         "cropping": value(ours, "cropping"),
@@ -85,6 +86,8 @@ def quality_tables(records: list[Record], ours: str) -> list[Table]:
         **{measure: value(ours, measure) for measure in ("distortion", "sharpness")},
         "border dB": value("OVS*", "psnr"),
         "over mosaic": against("psnr"),
+        "flicker": value("OVS*", "flicker"),
+        "border sharpness": value("OVS*", "border_sharpness"),
     }
     return [table("Baselines", baselines), table(f"{ours} (ratios have geometric means)", own)]
 

@@ -1,7 +1,7 @@
 """The true-border test: hide a rim of a real clip, synthesise it, and compare it with what was hidden."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import cv2
 import numpy as np
@@ -21,6 +21,11 @@ _SIGMA, _MOSAIC_REACH = 12, 15  # Frames.
 
 def true_border(frames: np.ndarray, model: Model) -> dict[str, Scores]:
     """The border's scores under "OVS*", beside the baselines "replicate" and "mosaic"."""
+    return true_borders(frames, {"OVS*": model})
+
+
+def true_borders(frames: np.ndarray, models: Mapping[str, Model]) -> dict[str, Scores]:
+    """The scores of the baselines, and of each model under its name."""
     if min(frames.shape[1:3]) < 2 * RIM + 32:
         raise InputError(f"the true-border test needs frames of at least {2 * RIM + 32} pixels a side")
     visible = np.ascontiguousarray(frames[:, RIM:-RIM, RIM:-RIM])
@@ -29,7 +34,7 @@ def true_border(frames: np.ndarray, model: Model) -> dict[str, Scores]:
     outputs: dict[str, Iterable[np.ndarray]] = {
         "replicate": map(_remap, visible, warps),
         "mosaic": mosaic(visible, warps, homographies),
-        "OVS*": render(visible, warps, preset=model),
+        **{name: render(visible, warps, preset=model) for name, model in models.items()},
     }
     truth = [_remap(frame, warp + RIM) for frame, warp in zip(frames, warps, strict=True)]
     masks = [~_inside(warp, visible.shape[1:3]) & _inside(warp + RIM, frames.shape[1:3]) for warp in warps]

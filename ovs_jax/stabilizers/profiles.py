@@ -25,6 +25,7 @@ from ovs_jax.types import Canvas, Link, Model, Move, Step
 MESH = (16, 16)
 _KEEP = 96  # Frames of each stretch, besides its margins.
 _UNSEEN = 0.008  # How deep the part that no frame saw may be, as a share of the frame's shorter side.
+_SQUASH = 0.035  # How much more one axis may be scaled than the other.
 _GENTLE = 0.1  # Of the smoothing: what is left of it where the border could not be filled.
 
 # From the links into a stretch of frames and the smoothing in frames, to each vertex's move from output to input:
@@ -74,7 +75,7 @@ def vertex_paths(links: list[Link], canvas: Canvas) -> np.ndarray:
 
 
 def _ease(moves: np.ndarray, frames: list[Surveyed], span: float, canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
-    """Give up the slow part of the moves, as far as is needed to stay within what some frame saw."""
+    """Give up the slow part of the moves, as far as is needed to stay within what some frame saw, and in shape."""
     slow, edge = gaussian_filter1d(moves, max(_GENTLE * span, 0.5), 0, mode="nearest"), rim(canvas)
     rows, columns = moves.shape[1:]
     at = ((edge.imag / canvas.height + 0.5) * rows - 0.5, (edge.real / canvas.width + 0.5) * columns - 0.5)
@@ -84,6 +85,10 @@ def _ease(moves: np.ndarray, frames: list[Surveyed], span: float, canvas: Canvas
     coverage, levels = np.array([frame.coverage for frame in frames]), np.linspace(0, 1, 11)
     depth = np.array([missing(edge + whole - given * part, coverage, canvas).max(1) for given in levels])
     kept = 1 - levels[np.argmax(depth <= depth.min(0) + _UNSEEN * min(canvas.size), 0)]
+    # The part of a linear fit that no similarity has: paths that drift apart squash the picture.
+    points = vertices(moves.shape[1:], canvas).ravel()
+    fit = np.linalg.pinv(np.stack([points, points.conj()], 1)) @ slow.reshape(len(slow), -1).T
+    kept = np.minimum(kept, _SQUASH / (2 * np.abs(fit[1]) + 1e-9))
     width = max(span / 4, 1)
     kept = gaussian_filter1d(minimum_filter1d(kept, 2 * round(1.5 * width) + 1), width, mode="nearest")
     return moves - (1 - kept)[:, None, None] * slow, kept < 0.5
