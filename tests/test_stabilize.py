@@ -1,5 +1,7 @@
 """Known shake in; known steadiness and the true border out."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ from ovs_jax.pipeline.zoom import largest_rectangle
 from ovs_jax.stabilizers.path import Correction, Motion, Spans, smooth
 from ovs_jax.weights.load import load_model
 from tests.support import SIZE, identity_warps, psnr, shake, shifts
+
+stabilize_fast = partial(ovs_jax.stabilize, preset="fast")  # For what does not depend on the networks.
 
 
 @pytest.fixture(scope="module")
@@ -64,9 +68,9 @@ def test_render_follows_remaps_convention_and_keeps_own_pixels(shaky):
     assert np.abs(np.int16(ovs_jax.render(shaky[:4], warps)) - expected).max() <= 1
 
 
-@pytest.mark.parametrize(("schedule", "least"), [("chained", 31), ("iterative", 27)])
-def test_expand_shows_what_other_frames_saw_and_marks_it(scene, shaky, schedule, least):
-    model = load_model(settings={"synthesis.schedule": schedule, "synthesis.rounds": 4})
+@pytest.mark.parametrize(("preset", "schedule", "least"), [("standard", "chained", 31), ("fast", "iterative", 27)])
+def test_expand_shows_what_other_frames_saw_and_marks_it(scene, shaky, preset, schedule, least):
+    model = load_model(preset, settings={"synthesis.schedule": schedule, "synthesis.rounds": 4})
     canvas, mask = ovs_jax.expand(shaky[:8], pad=40, preset=model)
     assert (canvas.shape, mask.shape, mask.dtype) == ((8, 260, 400, 3), (8, 260, 400), bool)
     np.testing.assert_array_equal(canvas[:, 40:-40, 40:-40], shaky[:8])
@@ -80,7 +84,7 @@ def test_expand_shows_what_other_frames_saw_and_marks_it(scene, shaky, schedule,
 def test_k_rounds_reach_k_frames_and_unseen_pixels_can_stay_black(rounds):
     frames = make_scene(1, SIZE, 7, shake=0, pan=(6, 0), parallax=0, movers=0).frames()
     settings = {"synthesis.schedule": "iterative", "synthesis.rounds": rounds, "synthesis.fill": False}
-    canvas, mask = ovs_jax.expand(frames, pad=40, preset=load_model(settings=settings))
+    canvas, mask = ovs_jax.expand(frames, pad=40, preset=load_model("fast", settings=settings))
     assert mask[3, 130].sum() == pytest.approx(320 + 2 * 6 * rounds, abs=2)
     assert not canvas[~mask].any()
 
@@ -92,13 +96,13 @@ def test_what_no_frame_saw_takes_the_nearest_pixel(shaky):
 
 
 def test_a_pan_keeps_an_even_speed_from_first_frame_to_last():
-    moves = shifts(ovs_jax.stabilize(filmed(4 * np.arange(140))))  # Long enough to be planned in several parts.
+    moves = shifts(stabilize_fast(filmed(4 * np.arange(140))))  # Long enough to be planned in several parts.
     np.testing.assert_allclose(moves, np.broadcast_to((-4, 0), moves.shape), atol=0.5)
 
 
 def test_smoothing_eases_off_around_a_whip_only():
     frames = filmed(700 * np.clip((np.arange(100) - 45) / 10, 0, 1))
-    output = ovs_jax.stabilize(frames)
+    output = stabilize_fast(frames)
     assert max(shake(output[:35]), shake(output[65:])) < 0.05 * shake(frames[:35])
     assert np.abs(shifts(output[:25])).max() < 0.6
     assert np.abs(shifts(output[40:60])[:, 0]).max() > 30
@@ -106,13 +110,13 @@ def test_smoothing_eases_off_around_a_whip_only():
 
 def test_nothing_crosses_a_cut(shaky):
     first, second = shaky[:10], np.ascontiguousarray(255 - shaky[20:30, ::-1])
-    apart = np.concatenate([ovs_jax.stabilize(first), ovs_jax.stabilize(second)])
-    assert psnr(ovs_jax.stabilize(np.concatenate([first, second])), apart) > 55
+    apart = np.concatenate([stabilize_fast(first), stabilize_fast(second)])
+    assert psnr(stabilize_fast(np.concatenate([first, second])), apart) > 55
 
 
 def test_rolling_shutter_wobble_is_removed():
     frames = make_scene(1, SIZE, 24, shake=0.02, parallax=0, movers=0, rolling_shutter=0.8).frames()
-    output = ovs_jax.stabilize(frames)
+    output = stabilize_fast(frames)
     assert shake(output[:, :60][:, :, 40:-40]) < 0.1 * shake(frames[:, :60])
 
 
@@ -121,14 +125,14 @@ def test_most_shake_is_removed_behind_a_large_subject():
     subject = make_scene(7, (136, 176), 1).frame(0)[::-1]
     for t, frame in enumerate(frames):
         frame[8:144, 10 + 5 * t :][:, :176] = subject
-    before, after = (np.abs(shifts(clip[:, 156:])).mean() for clip in (frames, ovs_jax.stabilize(frames)))
+    before, after = (np.abs(shifts(clip[:, 156:])).mean() for clip in (frames, stabilize_fast(frames)))
     assert after < 0.3 * before, (before, after)
 
 
 def test_smoothing_is_set_in_seconds():
     frames = filmed(60 + 12 * np.sin(np.arange(40) / 5))
     travel = [
-        np.ptp(np.cumsum(shifts(ovs_jax.stabilize(frames, **options))[:, 0]))
+        np.ptp(np.cumsum(shifts(stabilize_fast(frames, **options))[:, 0]))
         for options in ({"fps": 60}, {"fps": 30, "smoothing": 1.5}, {"fps": 3})
     ]
     assert travel[0] == pytest.approx(travel[1], abs=0.5)
@@ -154,12 +158,12 @@ def test_the_border_takes_the_exposure_of_its_frame(scene, shaky):
     assert np.mean(canvas[4][border]) == pytest.approx(np.mean(scene.frame(4, 40)[border] // 2 + 70), abs=1.5)
 
 
-@pytest.mark.parametrize(("dtype", "scale"), [(np.uint16, 257), (np.float64, 1 / 255)])
-def test_grey_frames_keep_their_type(shaky, dtype, scale):
+@pytest.mark.parametrize(("dtype", "scale", "preset"), [(np.uint16, 257, "standard"), (np.float64, 1 / 255, "fast")])
+def test_grey_frames_keep_their_type(shaky, dtype, scale, preset):
     gray = shaky[:8, ..., 1]
-    output = ovs_jax.stabilize(list(gray.astype(dtype) * scale))
+    output = ovs_jax.stabilize(list(gray.astype(dtype) * scale), preset=preset)
     assert (output.shape, output.dtype) == (gray.shape, dtype)
-    assert psnr(output / scale, ovs_jax.stabilize(gray)) > 50
+    assert psnr(output / scale, ovs_jax.stabilize(gray, preset=preset)) > 50
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,7 @@ def test_a_workdir_and_its_export_stabilise_and_evaluate(trained, shaky, video, 
     assert shake(output) < 0.1 * shake(shaky[:12])
     # Other weights under the same name are evaluated anew.
     options = ["--nus_dir", str(video), "--out_dir", str(tmp_path), "--max_frames", "3", "--checkpoints", str(weights)]
+    options += ["--preset", "fast"]
     assert evaluate(options) == 0
     shutil.copy(ROOT / "tests/data/weights_v1.npz", weights)
     assert evaluate(options) == 0

@@ -100,11 +100,15 @@ class DeepStab(VideoFolder):
         return clips[:count], clips[count : count + 10]
 
 
-class Joined(Sequence[Any]):
-    """Several sequences as one, read by index."""
+class Split(Sequence[Any]):
+    """The examples of several clips, read by index. `source` is the split's name and `prepare`'s arguments."""
 
-    def __init__(self, parts: list[Sequence[Any]]) -> None:
+    def __init__(self, parts: list[Sequence[Any]], source: tuple[Any, ...]) -> None:
         self._parts, self._starts = parts, list(itertools.accumulate(map(len, parts), initial=0))
+        self._source = source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, self._source  # A worker process opens the files for itself.
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -132,8 +136,13 @@ def prepare(folder: Path, config: DataConfig, window: int | None = None) -> dict
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     clips = sorted(builder.as_data_source().items())
     return {
-        split: Joined([runs for name, runs in clips if name.startswith(split)]) for split in ("train", "validation")
+        split: Split([runs for name, runs in clips if name.startswith(split)], (split, folder, config, window))
+        for split in ("train", "validation")
     }
+
+
+def _reopen(split: str, *arguments: Any) -> Sequence[Any]:
+    return prepare(*arguments)[split]
 
 
 def _is_long_enough(clip: Path, frames: int) -> bool:

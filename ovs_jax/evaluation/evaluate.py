@@ -50,6 +50,9 @@ def evaluate(job: Evaluation) -> int:
     """Run it, and on process 0 print and write the results. Returns how many records failed."""
     clips, model = find_clips(job.nus_dir), load_model(job.preset, job.weights)
     attach_peers(clips, job.peers)
+    for clip in clips:  # Another implementation of one of our own stabilisers.
+        for name in set(clip.peers) & {*job.stabilizers, model.config.stabilizer.name}:
+            clip.peers[f"{name} (peer)"] = clip.peers.pop(name)
     rows = _rows(job, model, clips)
     if job.deepstab_dir:
         find_videos(job.deepstab_dir)

@@ -13,6 +13,7 @@ from ovs_jax.synthesis.affinity import extrapolated_flow, fixed_affinity
 from ovs_jax.synthesis.fine import FineInputs
 from ovs_jax.types import Variables
 
+_STILL = 1e-3  # Cells.
 # ImageNet's, for an encoder that starts from it.
 _MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
@@ -37,6 +38,9 @@ def refine(
         )
         kappa, flow = jnp.moveaxis(kappa.reshape(*stacked.shape[:-1], -1), -1, 0), flow.reshape(*stacked.shape[:-1], 2)
         flow = flow / config.canvas.stride  # The head speaks in pixels, so that a step of Adam is a small one.
+        if sizes.context:  # Where nothing moves at all, nothing is added.
+            motion = jnp.mean(jnp.abs(inputs.coarse) + jnp.abs(inputs.aligned_to_ref), (-3, -2, -1), keepdims=True)
+            flow *= motion**2 / (motion**2 + _STILL**2)
         if sizes.base == "formula":
             affinity, initial = affinity * jnp.exp(jnp.clip(kappa, -10, 10)), initial + flow
         else:
