@@ -7,12 +7,14 @@ import numpy as np
 from jax import Array
 
 from ovs_jax.config import Config
+from ovs_jax.ops.filters import blur
 from ovs_jax.ops.propagate import propagate
 from ovs_jax.ops.sample import pixel_grid
 from ovs_jax.synthesis.affinity import extrapolated_flow, fixed_affinity
 from ovs_jax.synthesis.fine import FineInputs
 from ovs_jax.types import Variables
 
+_BARE = 0.25  # Confidence.
 _STILL = 1e-3  # Cells.
 # ImageNet's, for an encoder that starts from it.
 _MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
@@ -38,9 +40,8 @@ def refine(
         )
         kappa, flow = jnp.moveaxis(kappa.reshape(*stacked.shape[:-1], -1), -1, 0), flow.reshape(*stacked.shape[:-1], 2)
         flow = flow / config.canvas.stride  # The head speaks in pixels, so that a step of Adam is a small one.
-        if sizes.context:  # Where nothing moves at all, nothing is added.
-            motion = jnp.mean(jnp.abs(inputs.coarse) + jnp.abs(inputs.aligned_to_ref), (-3, -2, -1), keepdims=True)
-            flow *= motion**2 / (motion**2 + _STILL**2)
+        if sizes.context:
+            flow *= _support(inputs)
         if sizes.base == "formula":
             affinity, initial = affinity * jnp.exp(jnp.clip(kappa, -10, 10)), initial + flow
         else:
@@ -64,6 +65,15 @@ def network_input(inputs: FineInputs) -> Array:
         ],
         -1,
     )
+
+
+def _support(inputs: FineInputs) -> Array:
+    """How far the flow head is believed, in 0..1: where there is texture nearby, and anything moves at all.
+    Its teacher invents motion on bare walls, and a chain would add that up."""
+    nearby = blur(jnp.concatenate([inputs.confidence, inputs.shared], -1), 4)
+    texture = nearby[..., :1] / (nearby[..., 1:] + 1e-4)
+    motion = jnp.mean(jnp.abs(inputs.coarse) + jnp.abs(inputs.aligned_to_ref), (-3, -2, -1), keepdims=True)
+    return texture**2 / (texture**2 + _BARE**2) * motion**2 / (motion**2 + _STILL**2)
 
 
 def _context(inputs: FineInputs, stride: int) -> Array:
