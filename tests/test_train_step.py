@@ -70,7 +70,7 @@ def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, step
 def test_the_stages_on_runs_of_frames_overfit_one_batch(name):
     small = {"data.crop": [64, 96], "data.rim": 12, "data.frames": 8, "pipeline.synthesis.reach": 2, "batch": 1}
     small |= {"pipeline.synthesis.sources": 3, "pipeline.fusion.tiles": 10, "data.outputs": 1, "data.drawn": None}
-    config = load_train_config(ROOT / f"configs/shipped/{name}.yaml", {**small, "optimizer.warmup": 0})
+    config = load_train_config(ROOT / f"configs/shipped/{name}.yaml", {**small, "optimizer.warmup": 0, "seed": 1})
     batch, update = next(batches((), config, [0])), devices.on_all_devices(partial(train_step, config=config))
     state, errors = devices.replicate(new_state(starting_variables(config), config)), []
     for _ in range(40):
