@@ -150,12 +150,13 @@ def test_black_bars_stay_where_they_are(shaky, steady):
     np.testing.assert_array_equal(output, np.pad(steady, [(0, 0), (30, 30), (0, 0), (0, 0)]))
 
 
-def test_the_border_takes_the_exposure_of_its_frame(scene, shaky):
+@pytest.mark.parametrize(("preset", "levels"), [("fast", 1.5), ("standard", 3)])
+def test_the_border_takes_the_exposure_of_its_frame(scene, shaky, preset, levels):
     frames = shaky[:9] // 2
     frames[4] += 70
-    canvas, mask = ovs_jax.expand(frames, pad=40)
+    canvas, mask = ovs_jax.expand(frames, pad=40, preset=preset)
     border = mask[4] & ~np.pad(np.ones(SIZE, bool), 40)
-    assert np.mean(canvas[4][border]) == pytest.approx(np.mean(scene.frame(4, 40)[border] // 2 + 70), abs=1.5)
+    assert np.mean(canvas[4][border]) == pytest.approx(np.mean(scene.frame(4, 40)[border] // 2 + 70), abs=levels)
 
 
 @pytest.mark.parametrize(("dtype", "scale", "preset"), [(np.uint16, 257, "standard"), (np.float64, 1 / 255, "fast")])
