@@ -20,6 +20,7 @@ class OptimizerConfig:
     halve_every: int = at_least(1, default=30)  # Epochs.
     warmup: int = at_least(0, default=0)  # Steps over which the rate rises from nothing.
     clip: float | None = at_least(0, default=None)  # The most that a network's gradient may measure.
+    slow: tuple[str, ...] = ()  # Layers whose names start so learn at a twentieth of the rate.
 
 
 @dataclass(frozen=True)

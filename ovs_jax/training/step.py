@@ -78,6 +78,10 @@ def starting_variables(config: TrainConfig) -> Variables:
     return {name: given[name][0] for name in networks}
 
 
+def _slowed(updates: Variables, names: tuple[str, ...]) -> Variables:
+    return {name: optax.tree.scale(0.05, each) if name.startswith(names) else each for name, each in updates.items()}
+
+
 def train_step(state: State, batch: Batch, stop: Array, config: TrainConfig) -> tuple[State, Terms]:
     """One device's part of an update, on a batch of (accumulate, pairs, ...).
 
@@ -113,10 +117,9 @@ def train_step(state: State, batch: Batch, stop: Array, config: TrainConfig) -> 
         if config.optimizer.clip:
             own = optax.projections.projection_l2_ball(own, config.optimizer.clip)
         updates, optimizer[name] = make_optimizer(config).update(own, state.optimizer[name], params[name])
-        stepped[name] = optax.apply_updates(params[name], updates)
+        stepped[name] = optax.apply_updates(params[name], _slowed(updates, config.optimizer.slow))
     new = State(networks(stepped, statistics), optimizer)
-    finite = jnp.stack(
-        [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((terms, stepped, statistics, optimizer))]
-    ).all()
+    finite = jnp.isfinite(sum((0.0 * leaf).sum() for leaf in jax.tree.leaves((terms, stepped, statistics, optimizer))))
     report = {**terms, "gradient_norm": optax.tree.norm(gradient), "skipped": ~finite, "stop": jax.lax.pmax(stop, AXIS)}
-    return jax.tree.map(partial(jnp.where, finite), new, state), report
+    # With `where`, XLA would compile the whole test into the choice of every array, which takes it many minutes.
+    return jax.lax.cond(finite, lambda: new, lambda: state), report
