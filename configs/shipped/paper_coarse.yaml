@@ -1,8 +1,13 @@
-# The `paper` preset's motion refiner. docs/models.md gives what it reaches.
+# The `paper` preset's motion refiner, sized for one CPU core. docs/models.md gives what it reaches.
 extends: ../paper_coarse.yaml
-data: {crop: [280, 480], short_side: 400, max_frames: 400, scenes: 0.1, gap: 3, workers: 3, reuse: 10, memory: 256}
-optimizer: {learning_rate: 1.0e-3, halve_every: 5}
-steps: 4000
-validation_pairs: 96
-validate_every: 1000
-log_every: 500
+pipeline:
+  canvas: {pad: 32}
+  precision: float32
+data: {crop: [200, 320], short_side: 300, max_frames: 400, scenes: 0.1, gap: 2}
+optimizer: {learning_rate: 1.0e-3, warmup: 20, halve_every: 1}
+batch: 2
+epoch: 600
+steps: 1200
+validation_pairs: 64
+validate_every: 300
+log_every: 100

@@ -1,16 +1,19 @@
-# The `paper` preset's U-Net, on a frozen ImageNet encoder. docs/models.md gives what it reaches.
+# The `paper` preset's U-Net on a frozen ImageNet encoder, sized for one CPU core. docs/models.md gives what it reaches.
 # Give the other two networks with init.weights=[runs/flow,runs/coarse].
 extends: ../paper_fine.yaml
 pipeline:
-  canvas: {pad: 48}
+  canvas: {pad: 16}
   fine:
     flow_network: {normalize: true}
     network: {frozen_encoder: timm/resnet50.a1_in1k}
-data: {crop: [224, 352], short_side: 400, max_frames: 400, scenes: 0.1, gap: 3, workers: 5, reuse: 2, memory: 256}
-optimizer: {learning_rate: 5.0e-4, warmup: 50, halve_every: 4, clip: 1}
+  precision: float32
+data: {crop: [96, 96], short_side: 300, max_frames: 400, scenes: 0.1, gap: 2}
+optimizer: {learning_rate: 3.0e-4, warmup: 30, halve_every: 1, clip: 1}
 loss: {slack: 8, interior: 0.1}
 remat: false
-steps: 2500
+batch: 2
+epoch: 700
+steps: 1000
 validation_pairs: 96
-validate_every: 500
-log_every: 100
+validate_every: 250
+log_every: 50

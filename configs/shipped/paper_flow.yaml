@@ -1,12 +1,14 @@
-# The `paper` preset's PWC-Net, in minutes on one GPU. docs/models.md gives what it reaches.
+# The `paper` preset's PWC-Net, sized for one CPU core. docs/models.md gives what it reaches.
 extends: ../paper_flow.yaml
 pipeline:
-  canvas: {pad: 24}
+  canvas: {pad: 8}
   fine: {flow_network: {normalize: true}}
-data: {crop: [208, 272], short_side: 400, max_frames: 400, scenes: 0.35, gap: 3, workers: 8, reuse: 6, memory: 256}
-optimizer: {learning_rate: 4.0e-4, warmup: 200, halve_every: 25, clip: 50}
-batch: 16
-steps: 8000
-validation_pairs: 96
-validate_every: 2000
-log_every: 250
+  precision: float32
+data: {crop: [112, 176], short_side: 300, max_frames: 400, scenes: 0.3, gap: 2}
+optimizer: {learning_rate: 3.0e-4, warmup: 50, halve_every: 1, clip: 5, slow: [predict_flow, deconv, upfeat, dc_conv7]}
+batch: 1
+epoch: 800
+steps: 3200
+validation_pairs: 48
+validate_every: 800
+log_every: 50

@@ -15,6 +15,7 @@ from ovs_jax.ops.sample import pixel_grid, warp
 FLOW_SCALE = 20  # Every level predicts the full-size flow divided by this.
 LEVELS = (6, 5, 4, 3, 2)  # Level L is 1 / 2^L of the picture's size.
 _DILATIONS = (1, 2, 4, 8, 16, 1)
+_HE = nn.initializers.variance_scaling(2, "fan_in", "normal")
 
 
 class PWCNet(nn.Module):
@@ -35,27 +36,16 @@ class PWCNet(nn.Module):
         """The estimate at each of `LEVELS`, for the pictures padded to a multiple of 64 below and to the right."""
         config = self.config
 
-        def conv(x: Array, width: int, name: str, stride: int = 1, dilation: int = 1, gain: float = 2) -> Array:
-            start = nn.initializers.variance_scaling(gain, "fan_in", "normal")
-            layer = nn.Conv(
-                width,
-                (3, 3),
-                stride,
-                dilation,
-                kernel_dilation=dilation,
-                kernel_init=start,
-                dtype=self.dtype,
-                name=name,
-            )
-            return layer(x)
+        def conv(x: Array, width: int, name: str, stride: int = 1, dilation: int = 1, start: Any = _HE) -> Array:
+            shape: Any = {"strides": stride, "padding": dilation, "kernel_dilation": dilation}
+            return nn.Conv(width, (3, 3), **shape, kernel_init=start, dtype=self.dtype, name=name)(x)
 
-        def predict(x: Array, name: str) -> Array:
-            return conv(x, 2, name, gain=1e-4).astype(jnp.float32)
+        def predict(x: Array, name: str, start: Any = nn.initializers.zeros) -> Array:
+            return conv(x, 2, name, start=start).astype(jnp.float32)
 
-        def upsample(x: Array, name: str, dtype: Any) -> Array:
-            return nn.ConvTranspose(2, (4, 4), (2, 2), ((2, 2), (2, 2)), transpose_kernel=True, dtype=dtype, name=name)(
-                x
-            )
+        def upsample(x: Array, name: str, dtype: Any, start: Any) -> Array:
+            shape: Any = {"strides": (2, 2), "padding": ((2, 2), (2, 2)), "transpose_kernel": True}
+            return nn.ConvTranspose(2, (4, 4), **shape, kernel_init=start, dtype=dtype, name=name)(x)
 
         x, features = pad_to_pyramid(jnp.concatenate([first, second])[..., ::-1]), {}  # The weights expect BGR.
         for level, width in enumerate(config.pyramid, 1):
@@ -70,13 +60,13 @@ class PWCNet(nn.Module):
             if config.normalize:
                 matched, other = _standardize(own, other)
             if flows:
-                flow = upsample(flows[-1], f"deconv{level + 1}", jnp.float32)
-                context = [own, flow, upsample(x, f"upfeat{level + 1}", self.dtype)]
+                flow = upsample(flows[-1], f"deconv{level + 1}", jnp.float32, _bilinear)
+                context = [own, flow, upsample(x, f"upfeat{level + 1}", self.dtype, nn.initializers.zeros)]
                 other = _warp_or_zero(other, flow * (FLOW_SCALE / 2**level))
             x = jnp.concatenate([_activate(cost_volume(matched, other, config.search)), *context], -1, self.dtype)
             for index, width in enumerate(config.decoder):
                 x = jnp.concatenate([_activate(conv(x, width, f"conv{level}_{index}")), x], -1)
-            flows.append(predict(x, f"predict_flow{level}"))
+            flows.append(predict(x, f"predict_flow{level}", _pass_on if flows else nn.initializers.zeros))
 
         for index, (width, dilation) in enumerate(zip(config.context, _DILATIONS, strict=True), 1):
             x = _activate(conv(x, width, f"dc_conv{index}", dilation=dilation))
@@ -87,6 +77,16 @@ def pad_to_pyramid(images: Array) -> Array:
     """Images (N, H, W, C) with zeros below and to the right, up to sides that halve six times."""
     height, width = (math.ceil(side / 64) * 64 - side for side in images.shape[1:3])
     return jnp.pad(images, [(0, 0), (0, height), (0, width), (0, 0)])
+
+
+def _bilinear(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    """With `_pass_on`, a new network's levels hand the coarser level's flow down, and only learn to correct it."""
+    taps = jnp.array([1, 3, 3, 1], dtype) / 4
+    return jnp.outer(taps, taps)[..., None, None] * jnp.eye(2, dtype=dtype)
+
+
+def _pass_on(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    return jnp.zeros(shape, dtype).at[1, 1, -4:-2].set(jnp.eye(2, dtype=dtype))
 
 
 def _activate(x: Array) -> Array:

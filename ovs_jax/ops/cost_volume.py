@@ -12,9 +12,8 @@ def cost_volume(first: Array, second: Array, radius: int) -> Array:
     side = 2 * radius + 1
     padded = jnp.pad(second, [(0, 0)] * (second.ndim - 3) + [(radius, radius)] * 2 + [(0, 0)])
 
-    def row(a: Array) -> Array:
-        rows = jax.lax.dynamic_slice_in_dim(padded, a, height, -3)
-        return jnp.stack([(first * rows[..., b : b + width, :]).mean(-1) for b in range(side)], -1)
+    def cost(tap: Array) -> Array:
+        rows = jax.lax.dynamic_slice_in_dim(padded, tap // side, height, -3)
+        return (first * jax.lax.dynamic_slice_in_dim(rows, tap % side, width, -2)).mean(-1)
 
-    costs = jax.lax.map(jax.checkpoint(row), jnp.arange(side))
-    return jnp.moveaxis(costs, 0, -2).reshape(*first.shape[:-1], side * side)
+    return jnp.moveaxis(jax.lax.map(jax.checkpoint(cost), jnp.arange(side**2)), 0, -1)
