@@ -1,7 +1,8 @@
 """Devices and hosts: the only code that knows `pmap` and `jax.distributed`."""
 
+import collections
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -45,9 +46,38 @@ def join(cluster: Cluster) -> None:
     )
 
 
+def go_alone(cluster: Cluster) -> slice:
+    """This host's share of any list of jobs. It then leaves the cluster, so that no host waits for a slower one."""
+    join(cluster)
+    share = slice(jax.process_index(), None, jax.process_count())
+    jax.distributed.shutdown()
+    return share
+
+
 def on_all_devices(function: Callable[..., T], *, donate: bool = False) -> Callable[..., T]:
     """`function` on every device of every host. Arguments and results gain a leading axis of this host's devices."""
     return jax.pmap(function, AXIS, donate_argnums=0 if donate else ())
+
+
+def free_devices() -> tuple[jax.Device, ...]:
+    """The devices that one clip may use: this host's, unless the caller has chosen one."""
+    chosen = jax.default_device.value
+    return tuple(jax.local_devices(backend=chosen)) if isinstance(chosen, str | None) else (chosen,)
+
+
+def on_devices(function: Callable[..., T], devices: tuple[jax.Device, ...]) -> Callable[..., T]:
+    """`function` on some of this host's devices. Its first argument and its result gain a leading axis of them."""
+    return jax.pmap(function, in_axes=(0, None), devices=devices)
+
+
+def fetched(results: Iterable[T], behind: int = 2) -> Iterator[T]:
+    """Results on a device as NumPy arrays, each read once `behind` more are under way, so that it never runs dry."""
+    pending: collections.deque[T] = collections.deque()
+    for result in results:
+        pending.append(jax.copy_to_host_async(result))
+        if len(pending) > behind:
+            yield jax.tree.map(np.asarray, pending.popleft())
+    yield from (jax.tree.map(np.asarray, result) for result in pending)
 
 
 def scatter(tree: T) -> T:

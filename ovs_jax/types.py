@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from ovs_jax.compiled import storable
 from ovs_jax.config import CanvasConfig, Config
 from ovs_jax.ops.sample import bilinear, pixel_grid
 
@@ -113,6 +114,7 @@ class Canvas:
         return jnp.pad(image, [(self.pad // self.stride,) * 2] * 2 + [(0, 0)])
 
 
+@storable
 class View(NamedTuple):
     """A picture on the padded canvas."""
 

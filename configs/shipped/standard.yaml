@@ -1,13 +1,13 @@
-# The `standard` preset: its fusion network, fitted to chains of its U-Net's flows. docs/models.md gives what it reaches.
-# Give both networks with init.weights=[runs/standard_flows,runs/standard_fusion].
-extends: standard_fusion.yaml
-pipeline:
-  fine:
-    network: {width: 8, blocks: [1, 1], decoder: [32, 12], base: formula, context: true, stem: 3, head: 1}
-frozen: [fine]
-data: {reuse: 8}
-optimizer: {learning_rate: 1.0e-4}
-seed: 1
-steps: 240
-validate_every: 240
-log_every: 80
+# The `standard` preset: both networks together, through chains of 17 frames. docs/models.md gives what it reaches.
+# Give them with init.weights=[runs/fitted].
+extends: standard_fitted.yaml
+frozen: []
+data: {frames: 17, outputs: 8, drawn: 4, reuse: 2}
+optimizer: {learning_rate: 1.5e-4, warmup: 10}
+loss: {teacher: 0.5}
+seed: 2
+epoch: 200
+steps: 500
+validation_pairs: 16
+validate_every: 250
+log_every: 50

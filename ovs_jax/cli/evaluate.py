@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ovs_jax.cli.main import add_cluster_options, add_pipeline_options, positive
-from ovs_jax.cli.running import Parser, cache_compiled_code, join_cluster, needs_train_extra, run
+from ovs_jax.cli.running import Parser, cache_compiled_code, cluster_of, needs_train_extra, run
 from ovs_jax.errors import InputError
 
 _EXAMPLES = """examples:
@@ -51,7 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    join_cluster(options)
+    from ovs_jax.devices import join
+
+    join(cluster_of(options))
     cache_compiled_code()
     from ovs_jax.evaluation.evaluate import Evaluation, evaluate
 

@@ -57,6 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
     stabilize.add_argument("-o", "--output", required=True, metavar="OUT", help=output)
     _add_controls(stabilize)
     _add_encoding(stabilize)
+    add_cluster_options(stabilize)
 
     refill = command(videos.refill, "make another stabiliser's cropped or black-bordered result full-frame")
     _add_files(refill)

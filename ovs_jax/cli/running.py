@@ -9,9 +9,12 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ovs_jax.errors import InputError, printable
+
+if TYPE_CHECKING:
+    from ovs_jax.devices import Cluster
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,11 +60,11 @@ def cache_compiled_code() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def join_cluster(options: argparse.Namespace) -> None:
-    """Act on the options of `add_cluster_options`."""
-    from ovs_jax import devices
+def cluster_of(options: argparse.Namespace) -> "Cluster":
+    """What the options of `add_cluster_options` say."""
+    from ovs_jax.devices import Cluster
 
-    devices.join(devices.Cluster(options.distributed, options.coordinator, options.num_processes, options.process_id))
+    return Cluster(options.distributed, options.coordinator, options.num_processes, options.process_id)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ovs_jax.cli.main import add_cluster_options, positive
-from ovs_jax.cli.running import Parser, cache_compiled_code, join_cluster, needs_train_extra, run
+from ovs_jax.cli.running import Parser, cache_compiled_code, cluster_of, needs_train_extra, run
 from ovs_jax.errors import InputError
 from ovs_jax.settings import parse_yaml
 from ovs_jax.training.config import load_train_config
@@ -53,7 +53,9 @@ def _train(options: argparse.Namespace, rest: Sequence[str]) -> int:
     )
     if options.data_dir and not options.data_dir.is_dir():
         raise InputError(f"{options.data_dir}: no such folder")
-    join_cluster(options)
+    from ovs_jax.devices import join
+
+    join(cluster_of(options))
     cache_compiled_code()
     with needs_train_extra():
         from ovs_jax.training.loop import train

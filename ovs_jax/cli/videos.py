@@ -10,17 +10,22 @@ from pathlib import Path
 from typing import Any
 
 import ovs_jax
-from ovs_jax.cli.running import cache_compiled_code, complain, describe_error, progress_bar
+from ovs_jax.cli.running import cache_compiled_code, cluster_of, complain, describe_error, progress_bar
 from ovs_jax.errors import InputError, printable
 from ovs_jax.files import CONTAINERS
 
 
 def stabilize(options: Namespace) -> int:
-    """`ovs-jax stabilize`. With several inputs, a bad one is named and the rest go on."""
+    """`ovs-jax stabilize`. With several inputs, a bad one is named and the rest go on. Several hosts
+    take the inputs in turn."""
+    from ovs_jax.devices import go_alone
     from ovs_jax.pipeline.controls import Options, read_options
 
+    share = go_alone(cluster_of(options))
     settings = {key: getattr(options, key) for key in (*Options.__annotations__, "start", "end", "save_warps", "plot")}
     if len(options.inputs) == 1 and not options.output.endswith(("/", os.sep)):
+        if share.step > 1:
+            raise InputError("several hosts share out several inputs; one clip runs on one host's devices")
         return _convert(partial(ovs_jax.stabilize_video, **settings), options.inputs[0], Path(options.output), options)
     if len(options.inputs) > 1 and (options.save_warps or options.plot):
         raise InputError("--save-warps and --plot name one file each, so they take one input")
@@ -28,14 +33,14 @@ def stabilize(options: Namespace) -> int:
     model = read_options({key: settings[key] for key in Options.__annotations__}).model  # type: ignore[arg-type]
     settings.update(preset=model, weights=None)
     function, failed = partial(ovs_jax.stabilize_video, **settings), 0
-    for source, output in _outputs(options.inputs, Path(options.output)):
+    for source, output in _outputs(options.inputs, Path(options.output))[share]:
         try:
             _convert(function, source, output, options)
         except (InputError, OSError) as error:
             complain("ovs-jax", describe_error(error))
             failed += 1
     if failed:
-        raise InputError(f"{failed} of {len(options.inputs)} files failed")
+        raise InputError(f"{failed} of {len(options.inputs[share])} files failed")
     return 0
 
 

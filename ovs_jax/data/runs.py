@@ -46,11 +46,13 @@ def draw_run(runs: Sequence[Any], number: int, seed: tuple[int, int], config: Da
 
 
 def _tones(rng: np.random.Generator, count: int) -> np.ndarray:
-    """A table of levels for each frame: another contrast and tint, and sometimes an exposure that drifts."""
+    """A table of levels for each frame: another contrast and tint, and sometimes an exposure that drifts
+    or flashes."""
     drift = np.cumsum(rng.normal(0, 0.008, count)) * (rng.random() < 0.15)
     gain = rng.uniform(0.75, 1.15) * rng.uniform(0.93, 1.07, 3) * np.exp(drift - drift.mean())[:, None, None, None]
     curve = (np.arange(256)[:, None, None] / 255) ** np.exp(rng.normal(0, 0.15))
-    return np.clip(255 * gain * curve + 0.5, 0, 255).astype(np.uint8)
+    flash = rng.uniform(-0.15, 0.3, count) * (rng.random(count) < 0.25) * (rng.random() < 0.12)
+    return np.clip(255 * (gain * curve + flash[:, None, None, None]) + 0.5, 0, 255).astype(np.uint8)
 
 
 def _shake(rng: np.random.Generator, count: int, width: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from ovs_jax.compiled import source_digest
 from ovs_jax.evaluation.dataset import TestClip
 from ovs_jax.evaluation.methods import Method
 from ovs_jax.evaluation.vidstab import ffmpeg
@@ -17,15 +18,14 @@ from ovs_jax.types import Model
 
 @functools.cache
 def versions() -> dict[str, str]:
-    """The software and the device. "code" is a digest of this package's source, which changes between releases too."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    """The software and the device."""
     return {
         **{
             name: metadata.version(name) for name in ("ovs-jax", "jax", "flax", "numpy", "opencv-python-headless", "av")
         },
         "python": platform.python_version(),
         "device": jax.local_devices()[0].device_kind,
-        "code": hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16],
+        "code": source_digest(),
     }
 
 
@@ -42,10 +42,19 @@ def fingerprint(clip: TestClip, method: Method, max_frames: int | None) -> str:
     files = [clip.path, clip.peers[method.name]] if method.kind == "peer" else [clip.path]
     models = [model and (model.config, weights_digest(model)) for model in (method.host, method.synthesis)]
     peer = ffmpeg("-version") if method.kind == "vidstab" else None
-    facts = (versions(), [_contents(path) for path in files], method.kind, method.border, models, peer, max_frames)
+    facts = (
+        versions(),
+        [_contents(path, path.stat().st_ctime_ns) for path in files],
+        method.kind,
+        method.border,
+        models,
+        peer,
+        max_frames,
+    )
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
-def _contents(path: Path) -> str:
+@functools.lru_cache(64)
+def _contents(path: Path, changed: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -34,7 +34,7 @@ class Mixer(nn.Module):
         x = nn.Dense(width)(cues)
         for _ in range(self.config.depth):
             own = nn.relu(x)
-            heard = jnp.concatenate([(own * share[..., None]).sum(0), own.mean(0)], -1)
+            heard = jnp.concatenate([sum(own * share[..., None]), sum(own) / len(own)], -1)
             x += nn.Dense(width)(nn.relu(nn.Dense(width)(own) + nn.Dense(width, use_bias=False)(heard))) / 2
         y = jnp.moveaxis(nn.Dense(8 + MOVES, kernel_init=nn.initializers.zeros)(nn.relu(x)) / 4, -1, 0)
         weight, falloff = jnp.exp(8 * jnp.tanh(y[0] / 4)), jnp.exp(4 * jnp.tanh(y[1]))

@@ -35,6 +35,15 @@ class Evidence(NamedTuple):
     flow: GridFlow | None  # None where the fine stage is off or has a flow network.
 
 
+class Measured(NamedTuple):
+    """A pair, ready for the aligner."""
+
+    views: tuple[View, View]  # The reference, and its neighbour.
+    evidence: Evidence
+    similarities: np.ndarray  # (2, 3, 3): the camera's motion to the neighbour, and back.
+    connected: np.ndarray
+
+
 def describe(
     rgb: np.ndarray, canvas: Canvas, config: Config, mask: np.ndarray | None = None, usable: np.ndarray | None = None
 ) -> Features:
@@ -78,8 +87,10 @@ def observe(reference: Features, neighbor: Features, config: Config) -> Observat
     return Observation(matches, similarity, connected)
 
 
-def gather_evidence(reference: Features, neighbor: Features, matches: Matches, stride: int, config: Config) -> Evidence:
-    """The matches, and the dense flow if the pipeline takes it from DIS."""
-    if not config.fine.enabled or config.fine.flow_network:
-        return Evidence(matches, None)
-    return Evidence(matches, dense_flow(reference.gray, neighbor.gray, matches.homographies[0], stride))
+def measure(reference: Features, neighbor: Features, canvas: Canvas, config: Config) -> Measured:
+    """The sparse motion, and the dense flow if the pipeline takes it from DIS."""
+    matches, similarity, connected = observe(reference, neighbor, config)
+    is_by_dis = config.fine.enabled and not config.fine.flow_network
+    flow = dense_flow(reference.gray, neighbor.gray, matches.homographies[0], canvas.stride) if is_by_dis else None
+    similarities = np.stack([similarity, np.linalg.inv(similarity)], dtype=np.float32)
+    return Measured((reference.view, neighbor.view), Evidence(matches, flow), similarities, np.array(connected))

@@ -95,11 +95,6 @@ def fit_planes(
     return Matches(padded(points), padded(targets), padded(membership), np.stack([dominant, second], dtype="f4"))
 
 
-def reverse(matches: Matches) -> Matches:
-    """The same matches, seen from the neighbour."""
-    return Matches(matches.targets, matches.points, matches.membership, np.linalg.inv(matches.homographies))
-
-
 def _consensus(
     points: np.ndarray, targets: np.ndarray, among: np.ndarray, size: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray] | None:

@@ -5,12 +5,14 @@ centre of each, so it means the same at any resolution, and a dense field is a m
 Between vertices it is bilinear; past the outer ones it continues linearly.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from ovs_jax.ops.sample import bilinear, cell_of, pixel_grid, warp
 
 Size = tuple[float, float]  # (height, width)
+_FEW = 160  # Vertices on a side.
 
 
 def rescale(points: Array, source: Size, target: Size) -> Array:
@@ -30,12 +32,18 @@ def at_points(mesh: Array, points: Array, size: tuple[int, int]) -> Array:
 
 def on_grid(mesh: Array, ys: Array, xs: Array, size: Size) -> Array:
     """`at_points` for every pairing of rows `ys` and columns `xs`, one axis at a time."""
-    for axis, positions, length in ((-2, xs, size[1]), (-3, ys, size[0])):
-        count = mesh.shape[axis]
-        first, way = cell_of((positions + 0.5) * (count / length) - 0.5, count, extend=True)
-        before, after = (jnp.take(mesh, first + step, axis, mode="clip") for step in (0, 1))
-        mesh = before + (after - before) * way.reshape(-1, *[1] * (-axis - 1))
-    return mesh
+    return along(along(mesh, xs, size[1], -2), ys, size[0], -3)
+
+
+def along(mesh: Array, positions: Array, length: float, axis: int) -> Array:
+    """The mesh at `positions` on one axis, along which the picture is `length` long."""
+    count, later = mesh.shape[axis], (-axis - 1) % mesh.ndim
+    first, way = cell_of((positions + 0.5) * (count / length) - 0.5, count, extend=True)
+    if count <= _FEW:  # A matrix product is faster than the gathers.
+        blend = jax.nn.one_hot(first, count) * (1 - way[:, None]) + jax.nn.one_hot(first + 1, count) * way[:, None]
+        return jnp.moveaxis(jnp.tensordot(mesh, blend, (axis, 1), precision="highest"), -1, axis)
+    before, after = (jnp.take(mesh, first + step, axis, mode="clip") for step in (0, 1))
+    return before + (after - before) * way.reshape(-1, *[1] * later)
 
 
 def densify(mesh: Array, size: tuple[int, int]) -> Array:

@@ -1,7 +1,7 @@
 """Bilinear and bicubic sampling, with pixel centres at integers and edges replicated."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import chex
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 KEYS_A = -0.75  # The cubic kernel's free parameter; OpenCV's value, which keeps more detail than -0.5.
+CUBIC_MARGINS = (1, 2)  # How far its taps reach before a pixel, and after it.
 
 
 def pixel_grid(height: int, width: int) -> Array:
@@ -40,34 +41,62 @@ def bilinear(image: Array, points: Array, layer: ArrayLike | None = None, *, ext
 
 def bicubic(image: Array, points: Array) -> Array:
     """As `bilinear`, with Keys' cubic kernel."""
-    return bicubic_padded(pad_edges(image, 1, 2), points)
+    return bicubic_padded(pad_edges(image, *CUBIC_MARGINS), points)
 
 
 def bicubic_padded(padded: Array, points: Array, layer: ArrayLike | None = None) -> Array:
-    """`bicubic` on an image that has been through `pad_edges(image, 1, 2)`, to sample it many times."""
-    x = jnp.clip(points[..., 0], 0, padded.shape[-2] - 4)
-    y = jnp.clip(points[..., 1], 0, padded.shape[-3] - 4)
-    column, row = x.astype(jnp.int32), y.astype(jnp.int32)
-    return _weigh_taps(padded, layer, row, column, _cubic_weights(y - row), _cubic_weights(x - column))
+    """`bicubic` on an image that has been through `pad_edges(image, *CUBIC_MARGINS)`, to sample it many times."""
+    row, column, down, across = _cubic_cell(points, *padded.shape[-3:-1])
+    return _weigh_taps(padded, layer, row, column, down, across)
 
 
-def patches(stack: Array, points: Array, layer: Array, side: int) -> Array:
-    """Squares of `side` pixels centred on `points` (..., 2) in layers of `stack` (N, H, W), as (side, side, ...)."""
-    _, height, width = stack.shape
-    x, y = (points[..., axis] - (side - 1) / 2 for axis in (0, 1))
-    steps = np.arange(side + 1).reshape(-1, *[1] * x.ndim)
-    columns = jnp.clip(jnp.floor(x).astype(jnp.int32) + steps, 0, width - 1)
-    rows = (layer * height + jnp.clip(jnp.floor(y).astype(jnp.int32) + steps, 0, height - 1)) * width
-    taps = stack.ravel().at[rows[:, None] + columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    taps = taps.astype(jnp.float32)
-    taps = taps[:-1] + (taps[1:] - taps[:-1]) * (y - jnp.floor(y))
-    return taps[:, :-1] + (taps[:, 1:] - taps[:, :-1]) * (x - jnp.floor(x))
+def bicubic_whole(padded: Array) -> Callable[[Array], Array]:
+    """`bicubic_padded` for a plane (H, W) that is sampled all over, as a function of the points.
+
+    Bytes are first packed, each with the three after it, so that one load fetches a row of taps.
+    """
+    if padded.dtype != jnp.uint8:
+        return lambda points: bicubic_padded(padded[..., None], points)[..., 0]
+    flat, width = padded.ravel(), padded.shape[1]
+    words = sum(flat[k : len(flat) - 3 + k].astype(jnp.int32) << 8 * k for k in range(4))
+
+    def sample(points: Array) -> Array:
+        row, column, downs, acrosses = _cubic_cell(points, *padded.shape)
+
+        def tap(i: int, j: int) -> Array:
+            view = jnp.asarray(words)[i * width : len(flat) - 3 - (3 - i) * width]
+            return _take((view >> 8 * j & 255).astype(jnp.float32), row * width + column)
+
+        return _weigh(tap, downs, acrosses)
+
+    return sample
+
+
+def patches(stack: Array, points: Array, layer: Array, measures: np.ndarray) -> Array:
+    """Linear `measures` (M, side, side) of the squares centred on `points` (..., 2) in layers of `stack` (N, H, W),
+    as (M, ...)."""
+    (_, height, width), side = stack.shape, measures.shape[1] + 1
+    x, y = (points[..., axis].ravel() - (side - 2) / 2 for axis in (0, 1))
+    layer = jnp.broadcast_to(layer, points.shape[:-1]).ravel()
+    down, across = np.indices((side, side)).reshape(2, -1, 1)
+    rows = layer * height + jnp.clip(jnp.floor(y).astype(jnp.int32) + down, 0, height - 1)
+    taps = _take(stack.ravel(), rows * width + jnp.clip(jnp.floor(x).astype(jnp.int32) + across, 0, width - 1))
+    taps = jnp.dot(np.eye(side**2, dtype="f4"), taps, precision="highest")  # Or XLA would fetch each four times.
+    x, y = x - jnp.floor(x), y - jnp.floor(y)
+    # The taps stay one list, which XLA vectorises; the blends that wrap round a row's end are measured with zeros.
+    blends = _weigh(lambda i, j: taps[i * side + j :][: side**2 - side - 1], (1 - y, y), (1 - x, x))
+    matrix = np.pad(measures, [(0, 0), (0, 0), (0, 1)]).reshape(len(measures), -1)[:, :-1]
+    return jnp.dot(matrix, blends, precision="highest").reshape(-1, *points.shape[:-1])
 
 
 def stretch(side: int, down: np.ndarray, across: np.ndarray) -> np.ndarray:
     """The matrix from side × side values that span a unit square to its rows `down` and columns `across`."""
-    hats = (np.maximum(1 - np.abs(way[:, None] * (side - 1) - np.arange(side)), 0) for way in (down, across))
-    return np.kron(*hats).astype(np.float32)
+    return np.kron(stretch_line(side, down), stretch_line(side, across))
+
+
+def stretch_line(count: int, way: np.ndarray) -> np.ndarray:
+    """The matrix from `count` values that span a unit line to the places `way` on it."""
+    return np.maximum(1 - np.abs(way[:, None] * (count - 1) - np.arange(count)), 0).astype(np.float32)
 
 
 def warp(image: Array, flow: Array) -> Array:
@@ -85,6 +114,12 @@ def cell_of(position: Array, size: int, *, extend: bool) -> tuple[Array, Array]:
     inside = jnp.clip(position, 0, size - 1)
     first = jnp.minimum(inside.astype(jnp.int32), size - 2)
     return first, (position if extend else inside) - first
+
+
+def _cubic_cell(points: Array, height: int, width: int) -> tuple[Array, Array, Sequence[Array], Sequence[Array]]:
+    x, y = jnp.clip(points[..., 0], 0, width - 4), jnp.clip(points[..., 1], 0, height - 4)
+    column, row = x.astype(jnp.int32), y.astype(jnp.int32)
+    return row, column, _cubic_weights(y - row), _cubic_weights(x - column)
 
 
 def _cubic_weights(t: Array) -> tuple[Array, ...]:
@@ -118,12 +153,16 @@ def _weigh_taps(
     flat = jnp.asarray(image).reshape(-1, channels)
     length = len(flat) - (len(row_weights) - 1) * (width + 1)
 
-    def tap(offset: int) -> Array:
-        view = flat[offset : offset + length]
-        return view.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False).astype(jnp.float32)
+    def tap(i: int, j: int) -> Array:
+        return _take(flat[i * width + j : i * width + j + length], index).astype(jnp.float32)
 
-    rows = (
-        down[..., None] * sum(across[..., None] * tap(i * width + j) for j, across in enumerate(column_weights))
-        for i, down in enumerate(row_weights)
-    )
+    return _weigh(tap, *([weight[..., None] for weight in each] for each in (row_weights, column_weights)))
+
+
+def _weigh(tap: Callable[[int, int], Array], downs: Sequence[Array], acrosses: Sequence[Array]) -> Array:
+    rows = (down * sum(across * tap(i, j) for j, across in enumerate(acrosses)) for i, down in enumerate(downs))
     return jnp.asarray(sum(rows))
+
+
+def _take(values: Array, index: Array) -> Array:
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,25 +1,25 @@
-"""Analysis: aligns each adjacent pair once in each direction, at a fixed small size."""
+"""Analysis: aligns each adjacent pair once, at a fixed small size."""
 
 import collections
 import itertools
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 import cv2
-import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ovs_jax.config import Config
-from ovs_jax.motion import planes
 from ovs_jax.motion.flow import Gray
-from ovs_jax.motion.observe import Evidence, Features, describe, gather_evidence, observe
+from ovs_jax.motion.observe import Features, Measured, describe, measure
 from ovs_jax.motion.overlays import find_overlays
+from ovs_jax.pipeline.pairs import map_pairs
 from ovs_jax.pipeline.streams import parallel_map
 from ovs_jax.pipeline.thumbnails import thumbnail, to_rgb
 from ovs_jax.synthesis.align import align, ref_to_neighbor
-from ovs_jax.types import Canvas, Frame, Levels, Link, Model, Step, Variables, View
+from ovs_jax.synthesis.chain import both_ways
+from ovs_jax.types import Canvas, Frame, Levels, Link, Model, Step, Variables
 
 
 class _Described(NamedTuple):
@@ -38,17 +38,23 @@ def analyze(
         rgb = to_rgb(thumbnail(frame.planes, canvas.size), levels)
         return frame.time, describe(rgb, canvas, model.config, usable=usable)
 
-    def step(pair: tuple[_Described, _Described]) -> Step:
-        earlier, later = pair
-        link = _link(earlier.features, later.features, canvas, model)._replace(overlay=later.overlay)
-        return Step(np.array(later.time - earlier.time, np.float32), link)
+    def job(ends: tuple[_Described, _Described]) -> tuple[tuple[_Described, _Described, Measured], list[Measured]]:
+        pair = measure(ends[0].features, ends[1].features, canvas, model.config)
+        return (*ends, pair), [pair]
 
     described = _with_overlays(parallel_map(shrink, frames), canvas)
     first = next(described)
     yield Step(np.array(0, np.float32), Link.broken(canvas)._replace(overlay=first.overlay))
     pairs = itertools.pairwise(itertools.chain([first], described))
-    yield from map(step, itertools.islice(pairs, 1))  # Alone, or every thread would compile the aligner.
-    yield from parallel_map(step, pairs)
+    for (earlier, later, pair), (flows,) in map_pairs(pair_flows, parallel_map(job, pairs), model, canvas):
+        link = Link(flows, pair.similarities, pair.connected) if pair.connected else Link.broken(canvas)
+        yield Step(np.array(later.time - earlier.time, np.float32), link._replace(overlay=later.overlay))
+
+
+def pair_flows(pair: Measured, variables: Variables, canvas: Canvas, config: Config) -> Array:
+    """A link's flows."""
+    forward = ref_to_neighbor(align(*pair.views, pair.evidence, variables, canvas, config), canvas)
+    return both_ways(forward, jnp.asarray(pair.similarities), canvas)
 
 
 def _with_overlays(frames: Iterator[tuple[float, Features]], canvas: Canvas) -> Iterator[_Described]:
@@ -61,26 +67,3 @@ def _with_overlays(frames: Iterator[tuple[float, Features]], canvas: Canvas) -> 
         # Out to the canvas's edge too, where a box that touches the frame's would be repeated.
         overlay = np.pad(cv2.dilate(found, np.ones((3, 3), np.uint8)) > 0, margin, "edge")
         yield from (_Described(*frame, overlay) for frame in block)
-
-
-def _link(earlier: Features, later: Features, canvas: Canvas, model: Model) -> Link:
-    config = model.config
-    seen = observe(earlier, later, config)
-    if not seen.connected:
-        return Link.broken(canvas)
-    flows = []
-    for reference, neighbor, matches in (
-        (earlier, later, seen.matches),
-        (later, earlier, planes.reverse(seen.matches)),
-    ):
-        evidence = gather_evidence(reference, neighbor, matches, canvas.stride, config)
-        flows.append(_flow(reference.view, neighbor.view, evidence, model.variables, canvas, config))
-    similarities = np.stack([seen.similarity, np.linalg.inv(seen.similarity)], dtype=np.float32)
-    return Link(np.stack(flows), similarities, np.array(True))
-
-
-@partial(jax.jit, static_argnames=("canvas", "config"))
-def _flow(
-    reference: View, neighbor: View, evidence: Evidence, variables: Variables, canvas: Canvas, config: Config
-) -> Array:
-    return ref_to_neighbor(align(reference, neighbor, evidence, variables, canvas, config), canvas)

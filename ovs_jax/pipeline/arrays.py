@@ -12,7 +12,6 @@ from ovs_jax.pipeline.bars import find_bars
 from ovs_jax.pipeline.clips import Output, check_pad, expand_clip, plan_stabilized, stabilize_clip
 from ovs_jax.pipeline.controls import Options, read_options
 from ovs_jax.pipeline.exchange import export_warps, refill_clip, render_given
-from ovs_jax.pipeline.journal import Journal
 from ovs_jax.types import MAX_SIDE, Clip, Frame, Levels
 from ovs_jax.warps.file import Warps
 from ovs_jax.weights.load import Preset, load_model
@@ -26,14 +25,14 @@ def stabilize(frames: Iterable[Any], *, fps: float = 30, **options: Unpack[Optio
     """
     controls, array = read_options(options), as_frames(frames)
     clip = as_clip(array, fps)
-    return _collect(stabilize_clip(clip, find_bars(clip), controls, Journal()), array, clip.levels)[0]
+    return _collect(stabilize_clip(clip, find_bars(clip), controls), array, clip.levels)[0]
 
 
 def find_warps(frames: Iterable[Any], *, fps: float = 30, **options: Unpack[Options]) -> Warps:
     """What `stabilize` would do to each frame: for `render`, to map points, or to save."""
     controls, clip = read_options(options), as_clip(as_frames(frames), fps)
     bars = find_bars(clip)
-    return export_warps([move.warp for _, move in plan_stabilized(clip, bars, controls, Journal())], clip, bars)
+    return export_warps([move.warp for _, move in plan_stabilized(clip, bars, controls)], clip, bars)
 
 
 def render(

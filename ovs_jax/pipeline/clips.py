@@ -24,7 +24,7 @@ Output = Generator[tuple[Frame, np.ndarray], None, None]  # Each frame, and the 
 Planned = tuple[Step, Move]
 
 
-def plan_stabilized(clip: Clip, bars: Bars, controls: Controls, journal: Journal) -> Iterator[Planned]:
+def plan_stabilized(clip: Clip, bars: Bars, controls: Controls, journal: Journal | None = None) -> Iterator[Planned]:
     """The first reading, and the stabiliser's move for each frame."""
     model, canvas = controls.model, canvas_for(clip, bars, controls.model)
     if clip.turns % 2:  # The user's x is the viewer's.
@@ -33,11 +33,12 @@ def plan_stabilized(clip: Clip, bars: Bars, controls: Controls, journal: Journal
     steps, notes = noting(analyze_clip(clip, bars, model, controls.ignore), lambda step: step)
     plan = ((next(notes), move) for move in find_stabilizer(model.config.stabilizer.name)(steps, canvas, model))
     for step, move in _zoomed_in(plan, controls.max_zoom) if controls.max_zoom > 1 else plan:
-        journal.add(step, move, canvas)
+        if journal:
+            journal.add(step, move, canvas)
         yield step, move
 
 
-def stabilize_clip(clip: Clip, bars: Bars, controls: Controls, journal: Journal) -> Output:
+def stabilize_clip(clip: Clip, bars: Bars, controls: Controls, journal: Journal | None = None) -> Output:
     """The steadied frames, with the bars left where they are."""
     return _run(clip, bars, plan_stabilized(clip, bars, controls, journal), controls)
 
@@ -73,6 +74,9 @@ def check_pad(pad: int, size: tuple[int, int]) -> None:
 def canvas_for(clip: Clip, bars: Bars, model: Model) -> Canvas:
     """The canvas that the picture between the bars is analysed on, with square pixels."""
     height, width = picture_size(clip.size, bars)
+    most = 2**31 // (2 * model.config.synthesis.reach + 1)  # The ring of frames has 32-bit indices.
+    if (height + 3) * (width + 3) > most:
+        raise InputError(f"frames of {width}x{height} are over this preset's limit of {most // 10**6} megapixels")
     return Canvas.fit(height, width * clip.pixel_aspect, model.config.canvas)
 
 

@@ -2,17 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 import cv2
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from ovs_jax.config import Config
-from ovs_jax.motion.observe import Evidence, Features, describe, gather_evidence, observe
+from ovs_jax.motion.observe import Features, Measured, describe, measure
+from ovs_jax.pipeline.pairs import map_pairs
 from ovs_jax.pipeline.streams import parallel_map, with_neighbors
 from ovs_jax.pipeline.thumbnails import thumbnail, to_rgb
 from ovs_jax.synthesis.align import align
@@ -60,34 +57,25 @@ def _round(canvases: Iterable[Expanded], levels: Levels, canvas: Canvas, model: 
     def described(each: Expanded) -> tuple[Expanded, Features]:
         return each, describe(to_rgb(each.image, levels), canvas, config, each.seen.astype(np.uint8))
 
-    def grow(triple: tuple) -> Expanded:
+    def pairs(triple: tuple) -> tuple[Expanded, list[tuple[Measured, View]]]:
         before, (own, features), after = triple
+        others = filter(None, (own.connected and before, after and after[0].connected and after))
+        return own, [
+            (measure(features, seen, canvas, config), View(other.image, other.seen[..., None].astype(np.float32)))
+            for other, seen in others
+        ]
+
+    jobs = parallel_map(pairs, with_neighbors(map(described, canvases)), workers=1, ahead=1)
+    for own, carried in map_pairs(carry, jobs, model, canvas):
         total, hits = np.zeros_like(own.image), np.zeros((*own.seen.shape, 1), np.float32)
-        for other, other_features in filter(None, (own.connected and before, after and after[0].connected and after)):
-            matches = observe(features, other_features, config).matches
-            evidence = gather_evidence(features, other_features, matches, canvas.stride, config)
-            pixels = View(other.image, other.seen[..., None].astype(np.float32))
-            image, mask = map(
-                np.asarray,
-                _carry(features.view, other_features.view, evidence, pixels, model.variables, canvas, config),
-            )
+        for image, mask in carried:
             total, hits = total + image * (mask > 0.5), hits + (mask > 0.5)
         seen = own.seen | (hits[..., 0] > 0)
         image = np.where(own.seen[..., None], own.image, total / np.maximum(hits, 1))
-        return Expanded(nearest_fill(image, seen), seen, own.connected)
-
-    return parallel_map(grow, with_neighbors(map(described, canvases)), workers=1)
+        yield Expanded(nearest_fill(image, seen), seen, own.connected)
 
 
-@partial(jax.jit, static_argnames=("canvas", "config"))
-def _carry(
-    reference: View,
-    neighbor: View,
-    evidence: Evidence,
-    pixels: View,
-    variables: Variables,
-    canvas: Canvas,
-    config: Config,
-) -> tuple[Array, Array]:
-    image, mask = extrapolate(*apply_coarse(pixels, align(reference, neighbor, evidence, variables, canvas, config)))
-    return jnp.asarray(image), mask
+def carry(job: tuple[Measured, View], variables: Variables, canvas: Canvas, config: Config) -> View:
+    """A neighbour's pixels, on the reference's canvas."""
+    pair, pixels = job
+    return extrapolate(*apply_coarse(pixels, align(*pair.views, pair.evidence, variables, canvas, config)))

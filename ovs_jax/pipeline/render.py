@@ -3,17 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from jax import Array
 
+from ovs_jax.devices import fetched
 from ovs_jax.pipeline.iterative import expand_iteratively
 from ovs_jax.pipeline.streams import noting
-from ovs_jax.pipeline.thumbnails import thumbnails
+from ovs_jax.pipeline.thumbnails import padded, thumbnails
 from ovs_jax.synthesis.border import plan_border
-from ovs_jax.synthesis.draw import PlaneLayout, draw, draw_from_canvas, outside_tiles, plane_layouts, positions
+from ovs_jax.synthesis.draw import draw, draw_from_canvas
+from ovs_jax.synthesis.layout import PlaneLayout, outside_tiles, plane_layouts, shown_rows
 from ovs_jax.synthesis.window import slide
 from ovs_jax.types import Canvas, Levels, Link, Model, Nearby, Planes, Thumbnails
 
@@ -33,6 +34,17 @@ class _Held(NamedTuple):
     link: Link
 
 
+class _Setup(NamedTuple):
+    layouts: list[PlaneLayout]
+    blacks: np.ndarray  # What each plane shows where no frame saw; NaN for the nearest seen pixel.
+    levels: Levels
+    canvas: Canvas
+    model: Model
+
+
+_Drawn = list[tuple[Array, Array]]  # Each plane, and its unseen pixels.
+
+
 def render_stream(
     frames: Iterable[tuple[Planes, Link]],
     warps: Iterable[np.ndarray],
@@ -50,78 +62,58 @@ def render_stream(
     first = next(frames)
     sizes = [(plane.shape[0], plane.shape[1]) for plane in first[0]]
     layouts = plane_layouts(sizes, levels.peak, canvas, pad, model.config.fusion.tiles)
-    blacks = np.full(len(layouts), np.nan) if model.config.synthesis.fill else np.array(levels.black)
+    blacks = np.full(len(layouts), np.nan, "f4") if model.config.synthesis.fill else np.array(levels.black, "f4")
     schedule = _chained if model.config.synthesis.schedule == "chained" else _iterative
-    for drawn in schedule(
-        itertools.chain([first], frames), iter(warps), layouts, blacks.astype(np.float32), levels, canvas, model
-    ):
+    setup = _Setup(layouts, blacks, levels, canvas, model)
+    for drawn in fetched(schedule(itertools.chain([first], frames), iter(warps), setup)):
         planes = tuple(_trim(plane, layout) for (plane, _), layout in zip(drawn, layouts, strict=True))
         yield Rendered(planes, _trim(drawn[0][1], layouts[0]))
 
 
-def _chained(
-    frames: Iterable[tuple[Planes, Link]],
-    warps: Iterator[np.ndarray],
-    layouts: list[PlaneLayout],
-    blacks: np.ndarray,
-    levels: Levels,
-    canvas: Canvas,
-    model: Model,
-) -> Iterator[list[tuple[Array, Array]]]:
+def _chained(frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray], setup: _Setup) -> Iterator[_Drawn]:
+    layouts, blacks, levels, canvas, model = setup
     config, full = model.config.synthesis, layouts[0]
     lines = tuple(
         ((np.arange(count + 1) * tile - pad + 0.5) * (side / length) - 0.5).astype(np.float32)
         for count, tile, pad, side, length in zip(full.tiles, full.tile, full.pad, canvas.size, full.size, strict=True)
     )
 
-    def hold(planes: Planes, link: Link) -> _Held:
-        return _Held(_padded(planes), thumbnails(planes, levels, canvas, model.config), link)
+    borders = model.config.for_borders()
 
-    shown: dict[PlaneLayout, tuple[Array, Array]] = {}
+    def hold(planes: Planes, link: Link) -> _Held:
+        return _Held(padded(planes), thumbnails(planes, levels, canvas, model.config), link)
+
     for ring, center in slide(itertools.starmap(hold, frames), config.reach):
         warp = next(warps)
-        shown = {layout: positions(warp, layout, shown.get(layout)) for layout in set(layouts)}
-        outside = outside_tiles(*shown[full], full)
+        shown = {layout: shown_rows(warp, layout) for layout in set(layouts)}
+        outside = outside_tiles(shown[full], full)
         nearby = Nearby(ring.link, ring.thumbnails, np.float32(levels.peak), center)
-        border = plan_border(
-            nearby, warp, outside, lines, model.variables.get("fusion"), canvas, model.config.for_borders()
-        )
+        border = plan_border(nearby, warp, outside, lines, model.variables.get("fusion"), canvas, borders)
         yield [
-            draw(stack, center, *shown[layout], border, np.int32(index), blacks[index], layout)
+            draw(stack, center, shown[layout], border, np.int32(index), blacks[index], layout)
             for index, (stack, layout) in enumerate(zip(ring.planes, layouts, strict=True))
         ]
 
 
-def _iterative(
-    frames: Iterable[tuple[Planes, Link]],
-    warps: Iterator[np.ndarray],
-    layouts: list[PlaneLayout],
-    blacks: np.ndarray,
-    levels: Levels,
-    canvas: Canvas,
-    model: Model,
-) -> Iterator[list[tuple[Array, Array]]]:
+def _iterative(frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray], setup: _Setup) -> Iterator[_Drawn]:
+    layouts, blacks, levels, canvas, model = setup
     frames, originals = noting(frames, lambda frame: frame[0])
     for expanded in expand_iteratively(frames, levels, canvas, model):
         warp = next(warps)
         yield [
             draw_from_canvas(
                 plane,
-                *positions(warp, layout, None),
+                shown_rows(warp, layout),
                 expanded.image[..., index],
                 expanded.seen,
                 blacks[index],
                 layout,
                 canvas,
             )
-            for index, (plane, layout) in enumerate(zip(_padded(next(originals)), layouts, strict=True))
+            for index, (plane, layout) in enumerate(zip(padded(next(originals)), layouts, strict=True))
         ]
 
 
-def _padded(planes: Planes) -> Planes:
-    return tuple(cv2.copyMakeBorder(plane, 1, 2, 1, 2, cv2.BORDER_REPLICATE) for plane in planes)
-
-
-def _trim(plane: Array, layout: PlaneLayout) -> np.ndarray:
+def _trim(plane: Any, layout: PlaneLayout) -> np.ndarray:
     height, width = (math.ceil(extent + 2 * pad) for extent, pad in zip(layout.extent, layout.pad, strict=True))
-    return np.asarray(plane)[:height, :width]
+    return plane[:height, :width]

@@ -1,9 +1,10 @@
-"""Small copies of a frame, for analysis and fusion."""
+"""Copies of a frame: small ones for analysis and fusion, and a padded one to sample."""
 
 import cv2
 import numpy as np
 
 from ovs_jax.config import Config
+from ovs_jax.ops.sample import CUBIC_MARGINS
 from ovs_jax.types import Canvas, Levels, Planes, Thumbnails
 
 
@@ -39,6 +40,11 @@ def thumbnails(frame: Planes, levels: Levels, canvas: Canvas, config: Config) ->
         return Thumbnails((stacked,), ())
     gray, smaller = cv2.cvtColor(to_rgb(stacked, levels), cv2.COLOR_RGB2GRAY), np.atleast_3d(_quarter(stacked))
     return Thumbnails((stacked, smaller, np.atleast_3d(_quarter(smaller))), (gray, _quarter(gray)))
+
+
+def padded(frame: Planes) -> Planes:
+    """Each plane as `ops.sample.bicubic_padded` takes it."""
+    return tuple(cv2.copyMakeBorder(plane, *CUBIC_MARGINS, *CUBIC_MARGINS, cv2.BORDER_REPLICATE) for plane in frame)
 
 
 def _quarter(image: np.ndarray) -> np.ndarray:

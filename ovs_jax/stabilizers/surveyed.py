@@ -1,6 +1,7 @@
 """What the stabilisers know of each frame: the camera's step, the wobble, and how far the border can be filled."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 
 from ovs_jax.config import Config
+from ovs_jax.devices import fetched
 from ovs_jax.stabilizers.path import Motion
 from ovs_jax.stabilizers.tracks import survey
 from ovs_jax.synthesis.window import slide
@@ -26,21 +28,16 @@ class Surveyed(NamedTuple):
 
 def survey_all(steps: Iterable[Step], canvas: Canvas, config: Config) -> tuple[Iterator[Surveyed], float]:
     """Each frame's survey, and the clip's typical interval in seconds."""
-    steps, own = itertools.tee(steps)
+    steps = iter(steps)
+    first = list(itertools.islice(steps, 16))
+    typical = max(float(np.median([float(step.interval) for step in first if step.interval > 0] or [1 / 30])), 1e-3)
+    steps, own = itertools.tee(itertools.chain(first, steps))
     reach, sigma = config.synthesis.reach, np.float32(max(min(config.stabilizer.smoothing / 2, _WOBBLE_SIGMA), 1e-6))
-    cell = canvas.cell(config.stabilizer.cells)
-
-    def surveys() -> Iterator[Surveyed]:
-        for (ring, slot), step in zip(slide(steps, reach), own, strict=True):
-            wobble, coverage = map(
-                np.asarray, survey(ring, slot, sigma, canvas, reach, cell, config.stabilizer.stiffness)
-            )
-            yield Surveyed(step, wobble @ (1, 1j), coverage)
-
-    frames = surveys()
-    first = list(itertools.islice(frames, 16))
-    typical = np.median([float(frame.step.interval) for frame in first[1:] if frame.step.interval > 0] or [1 / 30])
-    return itertools.chain(first, frames), max(float(typical), 1e-3)
+    near = min(8 * math.ceil(3 * _WOBBLE_SIGMA / typical / 8), reach)  # In eights, so that few rates compile anew.
+    cell, stiffness = canvas.cell(config.stabilizer.cells), config.stabilizer.stiffness
+    surveys = fetched(survey(ring, slot, sigma, canvas, near, cell, stiffness) for ring, slot in slide(steps, reach))
+    frames = (Surveyed(step, as_complex(each.wobble), each.coverage) for each, step in zip(surveys, own, strict=True))
+    return frames, typical
 
 
 def shots(frames: Iterable[Surveyed]) -> Iterator[Iterator[Surveyed]]:

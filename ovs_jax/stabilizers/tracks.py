@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ovs_jax.ops import mesh
+from ovs_jax.compiled import compiled, storable
 from ovs_jax.ops.filters import blur
 from ovs_jax.ops.sample import depth_inside
 from ovs_jax.synthesis import chain
 from ovs_jax.types import Canvas, Step
 
 
+@storable
 class Survey(NamedTuple):
     """Meshes over the padded canvas, in analysis pixels."""
 
@@ -22,17 +23,28 @@ class Survey(NamedTuple):
     coverage: Array  # (rows, columns): how deep a point lies inside the frame that sees it best.
 
 
-@partial(jax.jit, static_argnames=("canvas", "reach", "cell", "stiffness"))
-def survey(steps: Step, center: Array, sigma: Array, canvas: Canvas, reach: int, cell: int, stiffness: float) -> Survey:
-    """Follow a grid of points through the ring of `steps`, and smooth their tracks over `sigma` seconds."""
-    shape = (canvas.padded_size[0] // cell, canvas.padded_size[1] // cell)
-    points = mesh.vertices(shape, canvas.padded_size) - canvas.pad
-    tracks = chain.follow(steps.link, center, points.reshape(-1, 2), canvas, reach)
-    reachable = chain.reachable(steps.link, center, reach)
+@compiled("canvas", "near", "cell", "stiffness")
+def survey(steps: Step, center: Array, sigma: Array, canvas: Canvas, near: int, cell: int, stiffness: float) -> Survey:
+    """Follow points through the ring of `steps`, and smooth their tracks over `sigma` seconds, in `near` frames."""
+    points = _vertices(canvas, cell)
+    inside = ((points > -0.5) & (points < np.array(canvas.size[::-1]) - 0.5)).all(-1)
+    tracks = chain.follow(steps.link, center, jnp.asarray(points[inside]), canvas, near)
+    wobble = _to_smooth_track(steps, center, tracks, chain.reachable(steps.link, center, near), sigma, near)
+    return Survey(_regularize(wobble, inside, stiffness), _coverage(steps, center, canvas))
+
+
+def _vertices(canvas: Canvas, cell: int) -> np.ndarray:
+    ys, xs = ((np.arange(side // cell) + 0.5) * (side / (side // cell)) - 0.5 for side in canvas.padded_size)
+    return np.dstack(np.meshgrid(xs, ys)).astype(np.float32) - canvas.pad
+
+
+def _coverage(steps: Step, center: Array, canvas: Canvas) -> Array:
+    points, reach = _vertices(canvas, canvas.cell(20)), len(steps.interval) // 2
+    tracks = chain.follow(steps.link, center, jnp.reshape(points, (-1, 2)), canvas, reach)
     doubt = 0.05 * np.abs(chain.distances(reach))[:, None]  # Errors add up along a chain.
-    coverage = jnp.where(reachable[:, None], depth_inside(tracks, *canvas.size) - doubt, -jnp.inf).max(0)
-    wobble = _to_smooth_track(steps, center, tracks, reachable, sigma, reach)
-    return Survey(_regularize(wobble.reshape(*shape, 2), points, canvas, stiffness), coverage.reshape(shape))
+    depth = depth_inside(tracks, *canvas.size) - doubt
+    depth = jnp.where(chain.reachable(steps.link, center, reach)[:, None], depth, -jnp.inf)
+    return depth.max(0).reshape(points.shape[:2])
 
 
 def _to_smooth_track(steps: Step, center: Array, tracks: Array, reachable: Array, sigma: Array, reach: int) -> Array:
@@ -44,35 +56,33 @@ def _to_smooth_track(steps: Step, center: Array, tracks: Array, reachable: Array
     total, first, second = 1 + weight.sum(), (weight * times).sum(), (weight * times**2).sum() + 1e-8
     weight = weight * (second - first * times) / (total * second - first**2)
     onward = jnp.cumsum(weight[::-1], 0)[::-1]  # A step moves every later point of the track.
-    after = tracks[1:].reshape(reach, 2, -1, 2)
-    before = jnp.concatenate([jnp.stack([tracks[:1], tracks[:1]], 1), after[:-1]])
-    camera = jnp.asarray(steps.link.similarities)[crossed, np.arange(2)]
-    left_over = after - jax.vmap(jax.vmap(mesh.project))(camera, before)
+    _, _, left_over = chain.steps_of(steps.link, center, tracks)
     return jnp.tensordot(onward, left_over, 2, precision=jax.lax.Precision.HIGHEST)
 
 
-def _regularize(wobble: Array, points: Array, canvas: Canvas, stiffness: float) -> Array:
-    """Keep what the scene does as a whole, and drop what a subject does by itself: an affine fit that
-    ignores outliers, then the blurred remainder of the points that agree with it."""
-    inside = (depth_inside(points, *canvas.size) > 0)[..., None].astype(jnp.float32)
-    unit = points / jnp.array([canvas.width, canvas.height]) - 0.5
-    basis = jnp.concatenate([jnp.ones_like(inside), unit], -1)
+def _regularize(wobble: Array, inside: np.ndarray, stiffness: float) -> Array:
+    """Keep what the scene does as a whole, and drop what a subject does by itself: an affine fit that ignores
+    outliers, then the blurred remainder of the points that agree with it. `wobble` is for the points `inside`."""
+    places = np.indices(inside.shape) / np.reshape(inside.shape, (2, 1, 1)) - 0.5
+    whole = np.concatenate([np.ones((1, *inside.shape)), places], dtype=np.float32)
+    basis, dot = whole[:, inside], partial(jnp.tensordot, axes=1, precision="highest")
 
-    def agreement(error: Array, tolerance: float) -> Array:
-        length = jnp.linalg.norm(error, axis=-1, keepdims=True)
-        scale = jnp.exp((jnp.log(length + 0.01) * inside).sum() / inside.sum())
-        return inside / (1 + (length / (tolerance * scale)) ** 2) ** 2
+    def miss(solution: Array, tolerance: float) -> tuple[Array, Array]:
+        error = wobble.T - dot(solution.T, basis)
+        length = jnp.hypot(*error)
+        return error, 1 / (1 + (length / (tolerance * jnp.exp(jnp.log(length + 0.01).mean()))) ** 2) ** 2
 
-    def refit(_: int, fit: Array) -> Array:
-        weighted = basis * agreement(wobble - fit, 2.0)
-        normal = (weighted[..., None] * basis[..., None, :]).sum((0, 1))
-        solution = _inverse(normal)[..., None] * (weighted[..., None] * wobble[..., None, :]).sum((0, 1))
-        return (basis[..., None] * solution.sum(1)).sum(-2)
+    def refit(_: int, solution: Array) -> Array:
+        weighted = basis * miss(solution, 2.0)[1]
+        return dot(_inverse(dot(weighted, basis.T)), dot(weighted, wobble))
 
-    fit = jax.lax.fori_loop(0, 4, refit, jnp.zeros_like(wobble))
-    weight = agreement(wobble - fit, 3.0)
-    local = blur(jnp.concatenate([(wobble - fit) * weight, weight], -1), stiffness)
-    return fit + local[..., :2] / (local[..., 2:] + 0.05)
+    solution = jax.lax.fori_loop(0, 4, refit, jnp.zeros((3, 2)))
+    error, weight = miss(solution, 3.0)
+    rows, columns = (inside.any(axis) for axis in (1, 0))
+    sums = jnp.stack([*(error * weight), weight], -1).reshape(rows.sum(), columns.sum(), 3)
+    margins = [(each.argmax(), each[::-1].argmax()) for each in (rows, columns)]
+    local = blur(jnp.pad(sums, [*margins, (0, 0)]), stiffness)
+    return dot(np.moveaxis(whole, 0, -1), solution) + local[..., :2] / (local[..., 2:] + 0.05)
 
 
 def _inverse(matrix: Array) -> Array:

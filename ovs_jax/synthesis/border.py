@@ -1,6 +1,5 @@
 """The plan of an output frame's border: for each tile that looks outside the frame, its sources and their mix."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,16 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ovs_jax.compiled import compiled, storable
 from ovs_jax.config import Config
 from ovs_jax.ops import mesh
 from ovs_jax.synthesis import chain, cues
-from ovs_jax.synthesis.fuse import choose_sources, compare
+from ovs_jax.synthesis.fuse import Comparison, choose_sources, compare
 from ovs_jax.synthesis.mix import Sources, by_formula, by_network
 from ovs_jax.types import Canvas, Nearby, Variables
 
 TILES_AT_ONCE = 64
 
 
+@storable
 class Border(NamedTuple):
     """The tiles of an output frame that look outside the reference, in batches of `TILES_AT_ONCE`."""
 
@@ -26,7 +27,7 @@ class Border(NamedTuple):
     sources: Sources
 
 
-@partial(jax.jit, static_argnames=("canvas", "config"))
+@compiled("canvas", "config")
 def plan_border(
     nearby: Nearby,
     warp: Array,
@@ -63,7 +64,7 @@ def plan_border(
 
 
 def plan_tiles(
-    nearby: Nearby, comparison: Array, corners: Array, variables: Variables | None, canvas: Canvas, config: Config
+    nearby: Nearby, comparison: Comparison, corners: Array, variables: Variables | None, canvas: Canvas, config: Config
 ) -> Sources:
     """The sources of tiles whose corners show `corners` (4, tiles, 2) of the reference, in analysis pixels."""
     sizes, reach = config.fusion.network, config.synthesis.reach

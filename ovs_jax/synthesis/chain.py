@@ -5,7 +5,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ovs_jax.ops import mesh
 from ovs_jax.types import Canvas, Link
+
+
+def both_ways(forward: Array, similarities: Array, canvas: Canvas) -> Array:
+    """A link's flows: the forward one, and its inverse. Aligning the pair again backward does no better."""
+    nodes = canvas.nodes().reshape(-1, 2)
+
+    def moved(points: Array, way: int) -> Array:
+        return jnp.dot(points, similarities[way, :2, :2].T, precision="highest") + similarities[way, :2, 2]
+
+    own = forward + (nodes - moved(nodes, 0)).reshape(forward.shape)
+    start = jax.lax.fori_loop(0, 2, lambda _, start: moved(nodes - canvas.read(own, start), 1), moved(nodes, 1))
+    return jnp.stack([forward, (start - nodes).reshape(forward.shape)])
 
 
 def distances(reach: int) -> np.ndarray:
@@ -44,3 +57,13 @@ def follow(links: Link, center: Array, points: Array, canvas: Canvas, reach: int
     layers = 2 * crossings(links, center, reach) + np.arange(2)
     _, visited = jax.lax.scan(cross, jnp.stack([points, points]), layers)
     return jnp.concatenate([points[None], visited.reshape(-1, *points.shape)])
+
+
+def steps_of(links: Link, center: Array, tracks: Array) -> tuple[Array, Array, Array]:
+    """Each step of `follow`'s tracks, as (reach, 2, ...): where it starts, where it ends, and how much of it is
+    not the camera's motion."""
+    reach = len(tracks) // 2
+    after = tracks[1:].reshape(reach, 2, *tracks.shape[1:])
+    before = jnp.concatenate([jnp.stack([tracks[:1], tracks[:1]], 1), after[:-1]])
+    camera = jnp.asarray(links.similarities)[crossings(links, center, reach), np.arange(2)]
+    return before, after, after - jax.vmap(jax.vmap(mesh.project))(camera, before)

@@ -6,18 +6,19 @@ number, or a move in analysis pixels that might bring the source nearer to its t
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ovs_jax.ops import mesh
 from ovs_jax.ops.sample import depth_inside, patches
 from ovs_jax.synthesis import chain
 from ovs_jax.synthesis.fuse import Choice, of_frames
 from ovs_jax.types import Canvas, Nearby
 
 _PATCH = 5  # Pixels of a thumbnail.
+_MEAN, _SLOPE = ((np.eye(_PATCH - 1, _PATCH, 1) + sign * np.eye(_PATCH - 1, _PATCH)) for sign in (1, -1))
+# From a patch to the level, and the two derivatives, between each four of its pixels.
+_BETWEEN = np.vstack([np.kron(_MEAN, _MEAN) / 4, np.kron(_MEAN, _SLOPE) / 2, np.kron(_SLOPE, _MEAN) / 2], dtype="f4")
 
 
 class Cues(NamedTuple):
@@ -41,11 +42,7 @@ def from_tracks(nearby: Nearby, choice: Choice, tracks: Array, canvas: Canvas, r
     While a point is out of sight its motion is a guess; once in sight it is measured. So the moves are how far the
     point would have gone at a measured speed, less how far it was guessed to go.
     """
-    crossed = chain.crossings(nearby.links, nearby.center, reach)
-    after = tracks[1:].reshape(reach, 2, *tracks.shape[1:])
-    before = jnp.concatenate([jnp.stack([tracks[:1], tracks[:1]], 1), after[:-1]])
-    camera = jnp.asarray(nearby.links.similarities)[crossed, np.arange(2)]
-    own = after - jax.vmap(jax.vmap(mesh.project))(camera, before)
+    before, after, own = chain.steps_of(nearby.links, nearby.center, tracks)
     speeds = jnp.concatenate([own[:, :, 0], own[:, :, 0] - own[:, :, 1]], -1)  # Its own, and beside its anchor.
     depth = jnp.minimum(*(depth_inside(each[:, :, 0], *canvas.size) for each in (before, after)))
     reachable = chain.reachable(nearby.links, nearby.center, reach)[1:].reshape(reach, 2, 1, 1)
@@ -79,11 +76,9 @@ def from_pictures(nearby: Nearby, slot: Array, points: Array, share: Array, canv
     its mismatch, and the move that would match it, by one step of Lucas-Kanade."""
     numbers, moves = [_soft(depth_inside(points, *canvas.size))], []
     for level, gray in enumerate(nearby.thumbnails.gray):
-        patch = patches(jnp.asarray(gray), points / 4**level, slot[:, None], _PATCH)
-        error = sum(patch[:, :, k : k + 1] * share[k] for k in range(len(share))) - patch
-        dx, dy = patch[:, 1:] - patch[:, :-1], patch[1:] - patch[:-1]
-        dx, dy = (dx[1:] + dx[:-1]) / 2, (dy[:, 1:] + dy[:, :-1]) / 2
-        error = (error[1:, 1:] + error[1:, :-1] + error[:-1, 1:] + error[:-1, :-1]) / 4
+        sums = patches(jnp.asarray(gray), points / 4**level, slot[:, None], _BETWEEN.reshape(-1, _PATCH, _PATCH))
+        middle, dx, dy = sums.reshape(3, -1, *points.shape[:-1])
+        error = sum(middle[:, k : k + 1] * share[k] for k in range(len(share))) - middle
         products = (error, error * error, dx * dx, dx * dy, dy * dy, dx * error, dy * error)
         e, ee, xx, xy, yy, xe, ye = (_mean(each) for each in products)
         variance = jnp.maximum(ee - e * e, 0)
@@ -109,10 +104,7 @@ def network_input(cues: Cues, corners: Array, canvas: Canvas) -> Array:
 
 def _mean(patch: Array) -> Array:
     """As a product, which XLA runs faster on a CPU than a reduction."""
-    count = len(patch) ** 2
-    return jnp.dot(np.full(count, 1 / count, np.float32), patch.reshape(count, -1), precision="highest").reshape(
-        patch.shape[2:]
-    )
+    return jnp.tensordot(np.full(len(patch), 1 / len(patch), np.float32), patch, 1, precision="highest")
 
 
 def _soft(length: Array) -> Array:

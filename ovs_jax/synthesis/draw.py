@@ -5,90 +5,31 @@ Every pixel is resampled once, from the decoded plane, at that plane's own size 
 """
 
 import math
-from dataclasses import dataclass
-from functools import partial, reduce
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ovs_jax.compiled import compiled
 from ovs_jax.ops import mesh
-from ovs_jax.ops.sample import bicubic, bicubic_padded, bilinear, depth_inside, stretch
+from ovs_jax.ops.sample import bicubic, bicubic_padded, bicubic_whole, bilinear, depth_inside, stretch
 from ovs_jax.synthesis.border import TILES_AT_ONCE, Border
 from ovs_jax.synthesis.fuse import visibility
+from ovs_jax.synthesis.layout import PlaneLayout, Points, shown_by_tiles
 from ovs_jax.synthesis.mix import Sources
 from ovs_jax.types import Canvas
 
-
-@dataclass(frozen=True)
-class PlaneLayout:
-    """One plane's geometry, in its own pixels. Pairs are (vertical, horizontal)."""
-
-    size: tuple[int, int]  # Of the stored plane.
-    extent: tuple[float, float]  # Of the picture; half a pixel less than `size` for chroma of odd sizes.
-    tile: tuple[int, int]
-    tiles: tuple[int, int]
-    pad: tuple[float, float]  # How far the output reaches past the frame.
-    peak: float  # The highest level.
-    detail: float  # Analysis pixels in one of this plane's.
+T = TypeVar("T")
 
 
-def plane_layouts(sizes: list[tuple[int, int]], peak: float, canvas: Canvas, pad: int, along: int) -> list[PlaneLayout]:
-    """Layouts for planes of these sizes, in tiles that are whole in every subsampled plane. A square frame
-    has about `along` of them on a side."""
-    height, width = sizes[0]
-    tile = 4 * max(round(math.sqrt(height * width) / (4 * along)), 1)
-    tiles = (math.ceil((height + 2 * pad) / tile), math.ceil((width + 2 * pad) / tile))
-
-    def layout(size: tuple[int, int]) -> PlaneLayout:
-        y, x = (2 ** round(math.log2(whole / part)) for whole, part in zip(sizes[0], size, strict=True))
-        extent = (height / y, width / x)
-        return PlaneLayout(
-            size, extent, (tile // y, tile // x), tiles, (pad / y, pad / x), peak, canvas.width / extent[1]
-        )
-
-    return [layout(size) for size in sizes]
-
-
-def positions(warp: np.ndarray, layout: PlaneLayout, spent: tuple[Array, Array] | None) -> tuple[Array, Array]:
-    """The x and the y that each output pixel shows, in the memory of a `spent` result: fresh pages would cost
-    more than the arithmetic."""
-    shape = (layout.tile[0] * layout.tiles[0], layout.tile[1] * layout.tiles[1])
-    return _positions(warp, spent or jax.device_put(tuple(np.zeros((2, *shape), np.float32)), may_alias=False), layout)
-
-
-# Jitted apart from `draw`: with the two fused, XLA cannot vectorise the sampling.
-@partial(jax.jit, static_argnames="layout", donate_argnames="spent", keep_unused=True)
-def _positions(warp: Array, spent: tuple[Array, Array], layout: PlaneLayout) -> tuple[Array, Array]:
-    height, width = spent[0].shape
-    # A mesh coarser than the tiles is evaluated on one row a tile, and the rows between are blended.
-    band = layout.tile[0] if len(warp) <= layout.tiles[0] else 1
-    ys, xs = jnp.arange(0, height + 1, band) - layout.pad[0], jnp.arange(width) - layout.pad[1]
-    down = (jnp.arange(band) / band)[:, None]
-
-    def along(axis: int, start: Array) -> Array:
-        rows = start + mesh.on_grid(warp[..., axis, None], ys, xs, layout.extent)[..., 0] * layout.extent[1 - axis]
-        return (rows[:-1, None] + (rows[1:, None] - rows[:-1, None]) * down).reshape(height, width)
-
-    return along(0, xs), along(1, ys[:, None])
-
-
-@partial(jax.jit, static_argnames="layout")
-def outside_tiles(x: Array, y: Array, layout: PlaneLayout) -> Array:
-    """Which tiles hold a pixel that looks outside the frame."""
-    bands = [axis.reshape(layout.tiles[0], layout.tile[0], -1) for axis in (x, y)]
-    lines = (jnp.stack([band[:, line] for band in bands], -1) for line in range(layout.tile[0]))
-    rows = reduce(jnp.minimum, (depth_inside(line, *layout.size) for line in lines)) < 0
-    return rows.reshape(*layout.tiles, -1).any(-1)
-
-
-@partial(jax.jit, static_argnames="layout")
+@compiled("layout")
 def draw(
     ring: Array,
     center: Array,
-    x: Array,
-    y: Array,
+    rows: Points,
     border: Border,
     plane: Array,
     black: Array,
@@ -97,14 +38,17 @@ def draw(
     """The plane, and the mask of its pixels that no frame saw.
 
     `ring` (frames, H + 3, W + 3) holds this plane of the nearby frames, padded for bicubic sampling, and
-    `plane` is its number. Unseen pixels take the level `black`, or the nearest seen pixel's if that is NaN.
+    `plane` is its number; `rows` are from `shown_rows`. Unseen pixels take the level `black`, or the nearest seen
+    pixel's if that is NaN.
     """
 
     def draw_batch(batch: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         output, unseen = state
         tile, sources = jax.tree.map(lambda array: array[batch], (border.tiles, border.sources))
-        corners = jnp.stack(jnp.divmod(tile, layout.tiles[1]), -1) * np.array(layout.tile)
-        own = [_read_tiles(axis, corners, layout) for axis in (x, y)]
+        places = jnp.divmod(tile, layout.tiles[1])
+        corners = jnp.stack(places, -1) * np.array(layout.tile)
+        shown = jax.vmap(lambda *place: shown_by_tiles(rows, *place, 1, layout))(*places)
+        own = [axis.reshape(len(tile), -1) for axis in shown]
         mixed, seen = mix_tiles(ring, own, sources, plane, layout)
         is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0
         missing = ~is_own & ~seen
@@ -112,8 +56,13 @@ def draw(
         fused = jnp.where(is_own, _read_tiles(output, corners, layout), fused)
         return _write_tiles(output, corners, fused, layout), _write_tiles(unseen, corners, missing, layout)
 
-    own_pixels = _quantize(bicubic_padded(ring[..., None], jnp.stack([x, y], -1), center)[..., 0], ring, layout)
-    return jax.lax.fori_loop(0, -(-border.used // TILES_AT_ONCE), draw_batch, (own_pixels, jnp.zeros(x.shape, bool)))
+    def draw_own(plane: Array) -> Array:
+        sample = bicubic_whole(plane)
+        return _by_bands(lambda points: _quantize(sample(points), ring, layout), rows, layout)
+
+    own_pixels = _unfused(draw_own, center, ring[center])
+    start = (own_pixels, jnp.zeros(own_pixels.shape, bool))
+    return jax.lax.fori_loop(0, -(-border.used // TILES_AT_ONCE), draw_batch, start)
 
 
 def mix_tiles(
@@ -141,18 +90,37 @@ def mix_tiles(
     return total * scale / jnp.maximum(weight * scale, 1e-6), seen > 0
 
 
-@partial(jax.jit, static_argnames=("layout", "canvas"))
+@compiled("layout", "canvas")
 def draw_from_canvas(
-    padded: Array, x: Array, y: Array, expanded: Array, seen: Array, black: Array, layout: PlaneLayout, canvas: Canvas
+    padded: Array, rows: Points, expanded: Array, seen: Array, black: Array, layout: PlaneLayout, canvas: Canvas
 ) -> tuple[Array, Array]:
     """As `draw`, with the border read from the iterative schedule's `expanded` canvas and its mask `seen`."""
-    points = jnp.stack([x, y], -1)
-    is_own = depth_inside(points, *layout.size) >= 0
-    on_canvas = mesh.rescale(points, layout.extent, canvas.size) + canvas.pad
-    found = (bilinear(seen[..., None], on_canvas)[..., 0] >= 0.5) & (depth_inside(on_canvas, *canvas.padded_size) >= 0)
-    border = jnp.where(found | jnp.isnan(black), bicubic(expanded[..., None], on_canvas)[..., 0], black)
-    own = bicubic_padded(padded[..., None], points)[..., 0]
-    return _quantize(jnp.where(is_own, own, border), padded, layout), ~is_own & ~found
+    sample = bicubic_whole(padded)
+
+    def band(points: Array) -> tuple[Array, Array]:
+        is_own = depth_inside(points, *layout.size) >= 0
+        place = mesh.rescale(points, layout.extent, canvas.size) + canvas.pad
+        found = (bilinear(seen[..., None], place)[..., 0] >= 0.5) & (depth_inside(place, *canvas.padded_size) >= 0)
+        border = jnp.where(found | jnp.isnan(black), bicubic(expanded[..., None], place)[..., 0], black)
+        return _quantize(jnp.where(is_own, sample(points), border), padded, layout), ~is_own & ~found
+
+    return _by_bands(band, rows, layout)
+
+
+def _by_bands(function: Callable[[Array], T], rows: Points, layout: PlaneLayout) -> T:
+    """`function` of every pixel's point, a row of tiles at a time, so that the work stays in the processor's cache."""
+
+    def band(row: Array) -> T:
+        x, y = shown_by_tiles(rows, row, 0, layout.tiles[1], layout)
+        return _unfused(lambda x, y: function(jnp.stack([x, y], -1)), row, x, y)
+
+    return jax.tree.map(lambda each: each.reshape(-1, each.shape[-1]), jax.lax.map(band, jnp.arange(layout.tiles[0])))
+
+
+def _unfused(function: Callable[..., T], unknown: Array, *arguments: Array) -> T:
+    """`function`, compiled apart from the code around it, which would keep XLA from vectorising it on a CPU.
+    XLA moves nothing into or out of a branch, so this is one, on a number that is `unknown` until it runs."""
+    return jax.lax.cond(unknown >= 0, function, function, *arguments)
 
 
 def _read_tiles(plane: Array, corners: Array, layout: PlaneLayout) -> Array:

@@ -8,13 +8,13 @@ import numpy as np
 from jax import Array
 
 from ovs_jax.ops import mesh
-from ovs_jax.ops.filters import blur
 from ovs_jax.ops.sample import bilinear, depth_inside
 from ovs_jax.synthesis import chain
 from ovs_jax.types import Canvas, Nearby
 
 _MISMATCH = 0.02  # The RMS error, as a share of the full range, at which a frame keeps a third of its weight.
 _OTHER_SIDE = 0.3
+_RIM = 3  # Rows of probes along each edge.
 
 
 class Choice(NamedTuple):
@@ -26,17 +26,21 @@ class Choice(NamedTuple):
     offset: Array  # To add to each plane of the source, as a share of the full range.
 
 
-def compare(nearby: Nearby, canvas: Canvas, reach: int) -> Array:
-    """Hold every nearby frame against the reference, where both see the scene.
+class Comparison(NamedTuple):
+    """Every nearby frame held against the reference, at probes just inside its edge: where a border has to join."""
 
-    The result is a coarse map over the reference, (rows, columns, frames, 1 + planes): a frame's weight, from
-    its distance in time and its mismatch, then the offsets that match its exposure. Read past its edge, the
-    map gives the values just inside the frame, which is where a border has to join.
-    """
-    distance = np.abs(chain.distances(reach))
+    probes: Array  # (probes, 2)
+    sums: Array  # (probes, frames, 2 + planes): 1, the squared error and each plane's error; zeros where unseen.
+    recency: Array  # (frames,): a frame's weight by its distance in time.
+
+
+def compare(nearby: Nearby, canvas: Canvas, reach: int) -> Comparison:
+    """Follow the probes into every nearby frame."""
     links, thumbnails, center = nearby.links, jnp.asarray(nearby.thumbnails.planes[0]), nearby.center
     shape = (max(canvas.height // canvas.cell(), 2), max(canvas.width // canvas.cell(), 2))
-    probes = mesh.vertices(shape, canvas.size).reshape(-1, 2)
+    on_rim = np.ones(shape, bool)
+    on_rim[_RIM:-_RIM, _RIM:-_RIM] = False
+    probes = mesh.vertices(shape, canvas.size)[on_rim]
     positions = chain.follow(links, center, probes, canvas, reach)
     slots = (center + chain.distances(reach)) % len(thumbnails)
     colors = bilinear(thumbnails, positions, slots[:, None])
@@ -44,16 +48,24 @@ def compare(nearby: Nearby, canvas: Canvas, reach: int) -> Array:
     error = (colors[0] - colors) / nearby.peak
     square = jnp.mean(error**2, -1, keepdims=True)
     sums = jnp.concatenate([jnp.ones_like(square), square, error], -1) * seen
-    sums = sums.reshape(len(distance), *shape, -1)
-    local = blur(sums, 1.5)
-    overall = sums.sum((1, 2), keepdims=True)
+    recency = chain.reachable(links, center, reach) / np.maximum(np.abs(chain.distances(reach)), 1) ** 2
+    return Comparison(probes, sums.swapaxes(0, 1), recency)
+
+
+def _near(comparison: Comparison, points: Array, canvas: Canvas) -> tuple[Array, Array]:
+    """For `points` (4, tiles, 2), each frame's weight (frames, 4, tiles), from its distance in time and its mismatch
+    at the probes nearby; and the offsets that match its exposure there."""
+    probes, sums, recency = comparison
+    points = jnp.clip(points, probes[0], probes[-1])
+    distance2 = sum((points[..., axis, None] - probes[:, axis]) ** 2 for axis in (0, 1))
+    kernel = jnp.exp(-0.5 * jnp.minimum(distance2 / (1.5 * canvas.cell()) ** 2, 30))
+    local = jnp.einsum("ctp,pfk->fctk", kernel, sums, precision="highest") / kernel.sum(-1)[..., None]
+    overall = sums.sum(0)[:, None, None]
     overall = overall / jnp.maximum(overall[..., :1], 1)
     local = (local[..., 1:] + 0.01 * overall[..., 1:]) / (local[..., :1] + 0.01)
-    square, offset = local[..., :1], local[..., 1:]
-    variance = jnp.maximum(square - jnp.mean(offset**2, -1, keepdims=True), 0)
-    recency = chain.reachable(links, center, reach) / np.maximum(distance, 1) ** 2
-    weight = recency[:, None, None, None] / (1 + variance / _MISMATCH**2) ** 1.5
-    return jnp.moveaxis(jnp.concatenate([weight, offset], -1), 0, 2)
+    square, offset = local[..., 0], local[..., 1:]
+    variance = jnp.maximum(square - jnp.mean(offset**2, -1), 0)
+    return recency[:, None, None] * jax.lax.rsqrt(1 + variance / _MISMATCH**2) ** 3, offset
 
 
 def visibility(depth: Array) -> Array:
@@ -66,7 +78,7 @@ def visibility(depth: Array) -> Array:
 
 
 def choose_sources(
-    comparison: Array, tracks: Array, overlay: Array | None, canvas: Canvas, count: int, *, own_first: bool
+    comparison: Comparison, tracks: Array, overlay: Array | None, canvas: Canvas, count: int, *, own_first: bool
 ) -> Choice:
     """The sources of tiles whose corners have the `tracks` (frames, 4, tiles, 2). `overlay` is never copied.
 
@@ -75,15 +87,13 @@ def choose_sources(
     more, since its errors are opposite. With `own_first` the reference is taken too, and counts as no cover.
     """
     frames, _, tiles, _ = tracks.shape
-    rows, columns = comparison.shape[:2]
     steady = jax.lax.stop_gradient(tracks)
-    maps = bilinear(comparison.reshape(rows, columns, -1), mesh.rescale(steady[0], canvas.size, (rows, columns)))
-    maps = jnp.moveaxis(maps.reshape(4, tiles, frames, -1), 2, 0)
+    weight, offset = _near(comparison, steady[0], canvas)
     if overlay is not None:
         cell = ((steady + canvas.pad + 0.5) / canvas.stride).astype(jnp.int32)
         is_burnt_in = overlay.at[cell[..., 1], cell[..., 0]].get(mode="clip", wrap_negative_indices=False)
-        maps = maps.at[1:, ..., 0].multiply(jnp.where(is_burnt_in[1:], 1e-20, 1))
-    worth = maps[..., 0] * visibility(depth_inside(steady, *canvas.size))
+        weight *= jnp.where(is_burnt_in & (np.arange(frames) > 0)[:, None, None], 1e-20, 1)
+    worth = weight * visibility(depth_inside(steady, *canvas.size))
     tile, number = jnp.arange(tiles), jnp.arange(frames)[:, None]
     side = np.sign(chain.distances(frames // 2)) == np.array([[1], [-1], [0]])
 
@@ -95,12 +105,12 @@ def choose_sources(
         covered += jnp.asarray(side)[:, None, best] * worth[best, :, tile].T
         return (covered, taken | (number == best)), (best, ~taken[best, tile])
 
-    start = (jnp.full((3, 4, tiles), 1e-30), (maps[:, 0, :, 0] == 0) | (own_first & (number == 0)))
+    start = (jnp.full((3, 4, tiles), 1e-30), (weight[:, 0] == 0) | (own_first & (number == 0)))
     _, (chosen, fresh) = jax.lax.scan(take, start, length=count - own_first)
     if own_first:
         chosen, fresh = jnp.pad(chosen, [(1, 0), (0, 0)]), jnp.pad(fresh, [(1, 0), (0, 0)], constant_values=True)
-    picked = of_frames(maps, chosen)
-    return Choice(chosen, of_frames(tracks, chosen), picked[..., 0] * fresh[:, None], picked[..., 1:])
+    position, weight, offset = (of_frames(each, chosen) for each in (tracks, weight, offset))
+    return Choice(chosen, position, weight * fresh[:, None], offset)
 
 
 def of_frames(values: Array, frame: Array) -> Array:

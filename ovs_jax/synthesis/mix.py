@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ovs_jax.compiled import storable
 from ovs_jax.config import Config
 from ovs_jax.ops.sample import bilinear, depth_inside, stretch
 from ovs_jax.synthesis import chain, cues
@@ -15,6 +16,7 @@ from ovs_jax.synthesis.fuse import Choice, of_frames, visibility
 from ovs_jax.types import Canvas, Nearby, Variables
 
 
+@storable
 class Sources(NamedTuple):
     """The frames that each tile draws on. Arrays are (sources, 4, tiles, ...), given at the tile's corners.
     A source shows `gain` × its pixel + `offset`."""

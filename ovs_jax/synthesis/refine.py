@@ -27,14 +27,13 @@ def refine(
     training, the network's new batch statistics. `inputs` may be a batch; `options` go to the network."""
     sizes = config.fine.network
     statistics: Any = {}
-    if sizes is None or sizes.base == "formula":
-        affinity, initial = fixed_affinity(inputs), extrapolated_flow(inputs)
+    affinity, initial = fixed_affinity(inputs), extrapolated_flow(inputs)  # XLA drops what is not used.
     if sizes is not None:
         from ovs_jax.models.unet import AffinityUNet  # Flax takes a while to import, and `fast` never needs it.
 
         stacked = network_input(inputs)
         if sizes.context:
-            stacked = jnp.concatenate([stacked, _context(inputs, config.canvas.stride)], -1)
+            stacked = jnp.concatenate([stacked, _context(inputs, initial, config.canvas.stride)], -1)
         (kappa, flow), statistics = AffinityUNet(sizes, config.precision, **options).apply(
             variables["fine"], stacked.reshape(-1, *stacked.shape[-3:]), train, mutable=["batch_stats"] * train
         )
@@ -76,7 +75,7 @@ def _support(inputs: FineInputs) -> Array:
     return texture**2 / (texture**2 + _BARE**2) * motion**2 / (motion**2 + _STILL**2)
 
 
-def _context(inputs: FineInputs, stride: int) -> Array:
+def _context(inputs: FineInputs, initial: Array, stride: int) -> Array:
     """What Eq. 3 leaves out and extrapolation needs. Flows are compressed, since tenths of a pixel matter."""
     rows, columns = inputs.coarse.shape[-3:-1]
     place = (pixel_grid(rows, columns) - np.array([columns - 1, rows - 1]) / 2) / max(rows, columns) * 4
@@ -88,6 +87,6 @@ def _context(inputs: FineInputs, stride: int) -> Array:
     # What the coarse stage does besides shifting and rolling the picture tells of depth and of walking.
     zoom = along(place)
     bend = inputs.coarse - inputs.coarse.mean((-3, -2), keepdims=True) - along(turned) - zoom
-    flows = jnp.concatenate([inputs.aligned_to_ref, extrapolated_flow(inputs), bend, zoom], -1)
+    flows = jnp.concatenate([inputs.aligned_to_ref, initial, bend, zoom], -1)
     place = jnp.broadcast_to(place, zoom.shape)
     return jnp.concatenate([jnp.arcsinh(4 * stride * flows), inputs.confidence, place], -1)

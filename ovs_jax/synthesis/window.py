@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 T = TypeVar("T")
@@ -23,13 +24,16 @@ def slide(items: Iterable[T], reach: int) -> Iterator[tuple[T, np.int32]]:
         return
     length = 2 * reach + 1
     blank = jax.tree.map(np.zeros_like, first)
-    ring = jax.device_put(
-        jax.tree.map(lambda leaf: np.zeros((length, *leaf.shape), leaf.dtype), blank), may_alias=False
-    )
+    ring = _empty(blank, length)
     for index, item in enumerate(itertools.chain([first], items, itertools.repeat(blank, reach))):
         ring = _store(ring, np.int32(index % length), item)
         if index >= reach:
             yield ring, np.int32((index - reach) % length)
+
+
+@partial(jax.jit, static_argnames="length")
+def _empty(item: T, length: int) -> T:
+    return jax.tree.map(lambda leaf: jnp.zeros((length, *leaf.shape), leaf.dtype), item)
 
 
 @partial(jax.jit, donate_argnames="ring")

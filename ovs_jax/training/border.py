@@ -5,11 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ovs_jax.devices import AXIS
 from ovs_jax.synthesis.align import Alignment, coarse_stage, ref_to_neighbor, shared_view
 from ovs_jax.synthesis.border import plan_tiles
+from ovs_jax.synthesis.chain import both_ways
 from ovs_jax.synthesis.draw import mix_tiles
 from ovs_jax.synthesis.fuse import compare
 from ovs_jax.synthesis.refine import refine
@@ -41,14 +43,15 @@ def take_turn(batch: Window, step: Array, config: TrainConfig) -> Window:
 
 def _align(variables: Variables, batch: Window, config: TrainConfig, train: bool) -> tuple[Any, Variables]:
     (canvas, _), pipeline = window_geometry(config), config.pipeline
-    forward = jax.tree.map(lambda each: jnp.stack([each[:, :-1], each[:, 1:]], 2), batch.views)
-    pairs = (forward, jax.tree.map(lambda each: each[:, :, ::-1], forward), batch.evidence)
-    reference, neighbor, evidence = jax.tree.map(lambda each: each.reshape(-1, *each.shape[3:]), pairs)
+    ends = (jax.tree.map(lambda each, part=part: each[:, part], batch.views) for part in (np.s_[:-1], np.s_[1:]))
+    pairs = (*ends, batch.evidence, batch.similarities[:, 1:])
+    reference, neighbor, evidence, cameras = jax.tree.map(lambda each: each.reshape(-1, *each.shape[2:]), pairs)
     coarse = jax.vmap(lambda each: coarse_stage(each, variables, canvas, pipeline))(evidence)
     shared = partial(shared_view, variables=variables, canvas=canvas, config=pipeline)
     inputs = jax.vmap(shared)(reference, neighbor, coarse, evidence)
     fine, statistics = refine(inputs, variables, pipeline, train=train, axis_name=AXIS, remat=config.remat)
-    flows = ref_to_neighbor(Alignment(coarse, fine * canvas.stride), canvas)
+    forward = ref_to_neighbor(Alignment(coarse, fine * canvas.stride), canvas)
+    flows = jax.vmap(partial(both_ways, canvas=canvas))(forward, cameras)
     return jnp.insert(flows.reshape(len(batch.connected), -1, 2, *canvas.shape, 2), 0, 0, 1), statistics
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ovs_jax.config import Config
 from ovs_jax.data.config import DataConfig
 from ovs_jax.data.pairs import Pair
-from ovs_jax.motion.observe import Evidence, describe, gather_evidence, observe
+from ovs_jax.motion.observe import Evidence, describe, measure
 from ovs_jax.training.teacher import teacher_flow
 from ovs_jax.types import Canvas, View
 
@@ -41,10 +41,8 @@ def make_sample(pair: Pair, canvas: Canvas, pipeline: Config) -> Sample:
     """Hide the pair's borders, and measure what is left."""
     center = (slice(canvas.pad, canvas.pad + canvas.height), slice(canvas.pad, canvas.pad + canvas.width))
     reference, neighbor = (describe(np.ascontiguousarray(image[center]), canvas, pipeline) for image in pair[:2])
-    seen = observe(reference, neighbor, pipeline)
-    evidence = gather_evidence(reference, neighbor, seen.matches, canvas.stride, pipeline)
-    views = (reference.view, neighbor.view)
-    return Sample(pair.reference, pair.neighbor[center], views, evidence, seen.similarity.astype(np.float32))
+    views, evidence, similarities, _ = measure(reference, neighbor, canvas, pipeline)
+    return Sample(pair.reference, pair.neighbor[center], views, evidence, similarities[0])
 
 
 def make_flow_sample(pair: Pair, rng: np.random.Generator, canvas: Canvas) -> FlowSample:
@@ -52,10 +50,16 @@ def make_flow_sample(pair: Pair, rng: np.random.Generator, canvas: Canvas) -> Fl
     say nothing of the motion. Otherwise the whole frames as they are."""
     first, second = (np.ascontiguousarray(image) for image in pair[:2])
     flow = teacher_flow(first, second, np.eye(3), finest=0) if pair.flow is None else pair.flow
-    if rng.random() < 0.3:
-        return FlowSample(first, second, flow, np.ones_like(first[..., :1]))
     size = canvas.padded_size[::-1]
     pixels = np.dstack(np.meshgrid(*map(np.arange, size))).astype(np.float32)
+    # Most of a real pair moves as one. A known ripple on it gives every part a lesson of its own.
+    knots = np.maximum(np.array(canvas.padded_size) // rng.integers(24, 96), 2)
+    ripple = rng.normal(0, rng.exponential(1.2), (*knots, 2)).astype(np.float32)
+    ripple = cv2.resize(ripple, size, interpolation=cv2.INTER_CUBIC)
+    first = cv2.remap(first, pixels + ripple, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    flow = ripple + cv2.remap(flow, pixels + ripple, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    if rng.random() < 0.3:
+        return FlowSample(first, second, flow, np.ones_like(first[..., :1]))
     points, targets = (each[::16, ::16].reshape(-1, 2) for each in (pixels, pixels + flow))
     rough = np.linalg.lstsq(np.insert(points, 2, 1, 1), targets)[0].T
     error = rng.normal(0, rng.exponential(1.5), (2, 3)) / (*size, 1)

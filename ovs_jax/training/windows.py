@@ -7,16 +7,15 @@ import cv2
 import jax
 import numpy as np
 
-from ovs_jax.config import Config
 from ovs_jax.data.runs import Run
-from ovs_jax.motion import planes
-from ovs_jax.motion.observe import Evidence, Features, describe, gather_evidence, observe
-from ovs_jax.pipeline.thumbnails import thumbnails
+from ovs_jax.motion.observe import Evidence, describe, measure
+from ovs_jax.pipeline.thumbnails import padded, thumbnails
 from ovs_jax.stabilizers.path import Correction, Motion, Spans, smooth
-from ovs_jax.synthesis.draw import PlaneLayout, plane_layouts
+from ovs_jax.stabilizers.surveyed import camera_motion
+from ovs_jax.synthesis.layout import PlaneLayout, plane_layouts
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.teacher import teacher_flow
-from ovs_jax.types import Canvas, Levels, Thumbnails, View
+from ovs_jax.types import Canvas, Levels, Link, Thumbnails, View
 
 _RGB = Levels(255, (0, 0, 0))
 _TAUGHT = 8  # Of a window's flows; the teacher is slow.
@@ -46,7 +45,7 @@ class Window(NamedTuple):
     planes: tuple[np.ndarray, ...]  # Each (T, H + 3, W + 3): the centres, padded for bicubic sampling.
     thumbnails: Thumbnails
     views: View | None
-    evidence: Evidence | None  # (T - 1, 2, ...): forward, then backward, for the links after the first.
+    evidence: Evidence | None  # (T - 1, ...): for the links after the first.
     similarities: np.ndarray
     connected: np.ndarray
     lesson: Lesson
@@ -66,31 +65,24 @@ def make_window(run: Run, rng: np.random.Generator, config: TrainConfig) -> Wind
     centers = [cv2.split(frame[rim:-rim, rim:-rim]) for frame in run.frames]
     small = [thumbnails(center, _RGB, canvas, pipeline) for center in centers]
     features = [describe(each.planes[0], canvas, pipeline) for each in small]
-    links = [_link(earlier, later, canvas, pipeline) for earlier, later in itertools.pairwise(features)]
-    evidence, similarities, connected = _stack(links)
+    pairs = [measure(*pair, canvas, pipeline) for pair in itertools.pairwise(features)]
+    _, evidence, similarities, connected = _stack(pairs)
     similarities, connected = np.insert(similarities, 0, np.eye(3), 0), np.insert(connected, 0, False)
-    padded = np.pad(np.swapaxes(centers, 0, 1), [(0, 0), (0, 0), (1, 2), (1, 2)], "edge")
+    links = [Link(np.zeros(0), *each) for each in zip(similarities, connected, strict=True)]
     return Window(
-        tuple(padded),
+        _stack([padded(center) for center in centers]),
         _stack(small),
         _stack([each.view for each in features]),
         evidence,
         similarities,
         connected,
-        _lesson(run, evidence.matches.homographies[:, :, 0], connected, rng, canvas, rim),
-        _tiles(run, similarities[:, 0], connected, rng, canvas, layout, config),
+        _lesson(run, evidence.matches.homographies[:, 0], connected, rng, canvas, rim),
+        _tiles(run, camera_motion(links, canvas), rng, canvas, layout, config),
     )
 
 
 def _stack(trees: list) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-
-
-def _link(earlier: Features, later: Features, canvas: Canvas, config: Config) -> tuple:
-    seen = observe(earlier, later, config)
-    ways = ((earlier, later, seen.matches), (later, earlier, planes.reverse(seen.matches)))
-    evidence = _stack([gather_evidence(*way, canvas.stride, config) for way in ways])
-    return evidence, np.stack([seen.similarity, np.linalg.inv(seen.similarity)], dtype=np.float32), seen.connected
 
 
 def _to_whole(size: tuple[int, ...], canvas: Canvas, rim: int) -> np.ndarray:
@@ -112,7 +104,7 @@ def _lesson(
     def teach(which: int) -> Lesson:
         link, backward = divmod(which, 2)
         start, end = (link, link - 1) if backward else (link - 1, link)
-        guess = to_whole @ homographies[link - 1, backward] @ np.linalg.inv(to_whole)
+        guess = to_whole @ np.linalg.matrix_power(homographies[link - 1], end - start) @ np.linalg.inv(to_whole)
         flow = cv2.remap(teacher_flow(run.frames[start], run.frames[end], guess), points, None, cv2.INTER_LINEAR)
         real = [
             cv2.remap(run.real[t], at, None, cv2.INTER_NEAREST) for t, at in ((start, points), (end, points + flow))
@@ -125,17 +117,14 @@ def _lesson(
 
 def _tiles(
     run: Run,
-    similarities: np.ndarray,
-    connected: np.ndarray,
+    motion: Motion,
     rng: np.random.Generator,
     canvas: Canvas,
     layout: PlaneLayout,
     config: TrainConfig,
 ) -> Tiles:
-    (height, width), rim, tile, count = layout.size, config.data.rim, layout.tile[0], len(connected)
-    middle = complex(canvas.width - 1, canvas.height - 1) / 2
-    a, b = (similarities[:, 0, column] + 1j * similarities[:, 1, column] for column in (0, 2))
-    motion = Motion(a, (b + (a - 1) * middle) / layout.detail, np.ones(count), connected)
+    (height, width), rim, tile, count = layout.size, config.data.rim, layout.tile[0], len(motion.a)
+    motion = motion._replace(b=motion.b / layout.detail)
     path = smooth(motion, Spans.alike(rng.uniform(8, 24)), np.zeros(count), Correction.none())
     middle = complex(width - 1, height - 1) / 2
     starts = (np.arange(0, width, tile) + 1j * np.arange(0, height, tile)[:, None]).ravel()

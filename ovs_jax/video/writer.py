@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import OutputContainer
+from av.sidedata.sidedata import Type
 
 from ovs_jax.errors import InputError
 from ovs_jax.files import CONTAINERS, complete_or_absent
@@ -92,10 +93,13 @@ def _open_output(path: Path) -> Iterator[OutputContainer]:
 
 
 def _name_losses(source: Source, pixel_format: str, container: str) -> None:
+    carried = set(source.first.side_data)
     lost = {
         "transparency": pixels.has_alpha(source.format) and not pixels.has_alpha(pixel_format),
         "full bit depth": pixels.bit_depth(pixel_format) < pixels.bit_depth(source.format),
         "rotation": source.first.rotation and container not in ("mp4", "mov", "matroska", "webm"),
+        "Dolby Vision metadata": Type.DOVI_RPU_BUFFER in carried,
+        "HDR10+ metadata": Type.DYNAMIC_HDR_PLUS in carried,
     }
     if names := [name for name, is_lost in lost.items() if is_lost]:
-        _LOG.warning("%s: this codec and container cannot hold its %s", source.path, " or ".join(names))
+        _LOG.warning("%s: the output cannot hold its %s", source.path, " or ".join(names))

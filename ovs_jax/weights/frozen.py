@@ -5,7 +5,6 @@ from typing import Any
 import jax
 
 from ovs_jax.config import Config
-from ovs_jax.models.import_resnet import read_resnet
 from ovs_jax.types import Variables
 
 
@@ -21,8 +20,11 @@ def without_frozen(variables: Variables, config: Config) -> Variables:
 
 def with_frozen(variables: Variables, config: Config) -> Variables:
     """The networks of a weights file, made whole."""
-    name = frozen_encoder(config)
-    encoder = read_resnet(name) if name else {}
+    if not (name := frozen_encoder(config)):
+        return variables
+    from ovs_jax.models.import_resnet import read_resnet  # Only then is Flax needed.
+
+    encoder = read_resnet(name)
     return _with_body(variables, config, lambda kind, body: encoder[kind])
 
 

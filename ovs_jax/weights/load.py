@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from ovs_jax.config import DEFAULT_PRESET, Config, read_preset
 from ovs_jax.errors import InputError
 from ovs_jax.settings import build
 from ovs_jax.types import Model
+from ovs_jax.weights.file import read_weights
 
 Preset = str | Config | Model | None
 # Networks hold only at the settings they learnt with.
@@ -43,20 +43,17 @@ def load_model(
             variables = {**variables, name: _shipped(file).variables[name]}
     if missing := [name for name in config.networks() if name not in variables]:
         raise InputError(f"this preset needs trained weights ({', '.join(missing)}); train them and pass --weights")
-    return Model(config, jax.tree.map(jnp.asarray, {name: variables[name] for name in config.networks()}))
+    return Model(config, jax.device_put({name: variables[name] for name in config.networks()}))
 
 
 @functools.cache
 def _shipped(name: str) -> Model:
-    from ovs_jax.weights.file import read_weights  # Flax takes a while to import, and `fast` never needs it.
-
     return read_weights(Path(__file__).parents[1] / "presets" / f"{name}.npz")
 
 
 def read_model(path: Path) -> Model:
     """The best checkpoint of a workdir, or the contents of an exported file."""
-    # Imported here: Flax and Orbax take seconds, and a preset without networks needs neither.
-    from ovs_jax.weights.file import read_weights
+    # Imported here: Flax and Orbax take seconds, and the shipped weights need neither.
     from ovs_jax.weights.networks import check_variables
 
     if path.is_dir():

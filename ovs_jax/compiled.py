@@ -1,0 +1,95 @@
+"""`jax.jit`, with its traces kept between runs. JAX's own cache spares XLA's work, but not Python's: tracing the
+pipeline takes seconds, and needs Flax imported."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import jax
+
+from ovs_jax.files import complete_or_absent
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T", bound=type)
+_TRACING = threading.RLock()  # Threads that want the same program would each make it.
+
+
+def compiled(*static: str) -> Callable[[F], F]:
+    """As `jax.jit` with these static arguments. Where JAX has a cache folder, the traces are kept in it too."""
+
+    def decorate(function: F) -> F:
+        signature, plain = inspect.signature(function), jax.jit(function, static_argnames=static)
+        programs: dict[Any, Callable[..., Any]] = {}
+
+        @functools.wraps(function)
+        def call(*positional: Any, **named: Any) -> Any:
+            given = signature.bind(*positional, **named).arguments
+            fixed = {name: given.pop(name) for name in static}
+            leaves, structure = jax.tree.flatten(given)
+            folder = jax.config.values["jax_compilation_cache_dir"]
+            if not folder or "://" in folder or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+                return plain(**given, **fixed)
+            key = (
+                jax.export.default_export_platform(),
+                *fixed.values(),
+                structure,
+                *((leaf.shape, leaf.dtype) for leaf in leaves),
+            )
+
+            def trace() -> jax.export.Exported:
+                shapes = (jax.ShapeDtypeStruct(leaf.shape, jax.typeof(leaf).dtype) for leaf in leaves)
+                flat = jax.jit(lambda *leaves: function(**jax.tree.unflatten(structure, leaves), **fixed))
+                return jax.export.export(flat)(*shapes)
+
+            if key not in programs:
+                with _TRACING:
+                    programs[key] = programs.get(key) or _program(
+                        function, _kept(Path(folder, _name(function, key)), trace)
+                    )
+            return programs[key](*leaves)
+
+        return cast(F, call)
+
+    return decorate
+
+
+@functools.cache
+def source_digest() -> str:
+    """Of this package's source, which changes between releases too."""
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))).hexdigest()[:16]
+
+
+def storable(bundle: T) -> T:
+    """Lets a `compiled` function return this named tuple."""
+    return cast(T, jax.export.register_namedtuple_serialization(bundle, serialized_name=f"ovs_jax.{bundle.__name__}"))
+
+
+def _program(function: Callable[..., Any], exported: jax.export.Exported) -> Callable[..., Any]:
+    def run(*leaves: Any) -> Any:
+        return exported.call(*leaves)
+
+    run.__name__ = function.__name__  # For profiles.
+    return jax.jit(run)
+
+
+def _name(function: Callable[..., Any], key: tuple[Any, ...]) -> str:
+    settings = [jax.config.values[name] for name in ("jax_enable_x64", "jax_default_matmul_precision")]
+    facts = (source_digest(), jax.__version__, settings, [getattr(each, "__qualname__", each) for each in key])
+    return f"{function.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}.trace"
+
+
+def _kept(path: Path, trace: Callable[[], jax.export.Exported]) -> jax.export.Exported:
+    with contextlib.suppress(OSError, zlib.error):  # A trace that is missing or damaged is made again.
+        return jax.export.deserialize(bytearray(zlib.decompress(path.read_bytes())))
+    exported = trace()
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with complete_or_absent(path) as partial:
+            partial.write_bytes(zlib.compress(exported.serialize()))
+    return exported

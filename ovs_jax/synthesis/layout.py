@@ -1,0 +1,78 @@
+"""An output plane's geometry: its tiles, and the point of the input that each of its pixels shows."""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ovs_jax.compiled import compiled
+from ovs_jax.ops import mesh
+from ovs_jax.ops.sample import depth_inside, stretch_line
+from ovs_jax.types import Canvas
+
+Points = tuple[Array, ...]  # The x, and the y. XLA vectorises more with the two apart.
+
+
+@dataclass(frozen=True)
+class PlaneLayout:
+    """One plane's geometry, in its own pixels. Pairs are (vertical, horizontal)."""
+
+    size: tuple[int, int]  # Of the stored plane.
+    extent: tuple[float, float]  # Of the picture; half a pixel less than `size` for chroma of odd sizes.
+    tile: tuple[int, int]
+    tiles: tuple[int, int]
+    pad: tuple[float, float]  # How far the output reaches past the frame.
+    peak: float  # The highest level.
+    detail: float  # Analysis pixels in one of this plane's.
+
+
+def plane_layouts(sizes: list[tuple[int, int]], peak: float, canvas: Canvas, pad: int, along: int) -> list[PlaneLayout]:
+    """Layouts for planes of these sizes, in tiles that are whole in every subsampled plane. A square frame
+    has about `along` of them on a side."""
+    height, width = sizes[0]
+    tile = 4 * max(round(math.sqrt(height * width) / (4 * along)), 1)
+    tiles = (math.ceil((height + 2 * pad) / tile), math.ceil((width + 2 * pad) / tile))
+
+    def layout(size: tuple[int, int]) -> PlaneLayout:
+        y, x = (2 ** round(math.log2(whole / part)) for whole, part in zip(sizes[0], size, strict=True))
+        extent = (height / y, width / x)
+        return PlaneLayout(
+            size, extent, (tile // y, tile // x), tiles, (pad / y, pad / x), peak, canvas.width / extent[1]
+        )
+
+    return [layout(size) for size in sizes]
+
+
+@compiled("layout")
+def shown_rows(warp: Array, layout: PlaneLayout) -> Points:
+    """The points (rows + 1, W) that evenly spaced rows of the output show: at least two rows for each of the
+    warp's own, or every row. The rows between are blended as they are needed, and never stored."""
+    height, width = (side * count for side, count in zip(layout.tile, layout.tiles, strict=True))
+    most = max(layout.size[0] // (2 * len(warp)), 1)
+    apart = max(rows for rows in range(1, most + 1) if not layout.tile[0] % rows)
+    ys, xs = jnp.arange(0, height + 1, apart) - layout.pad[0], jnp.arange(width) - layout.pad[1]
+    down = mesh.along(warp * np.float32(layout.extent[::-1]), ys, layout.extent[0], 0)
+    x, y = (mesh.along(down[..., k], xs, layout.extent[1], 1) for k in (0, 1))
+    return xs + x, ys[:, None] + y
+
+
+def shown_by_tiles(rows: Points, row: Array, column: Array | int, count: int, layout: PlaneLayout) -> Points:
+    """The points (tile's height, count × its width) of `count` tiles side by side, from `shown_rows`."""
+    own = (len(rows[0]) - 1) // layout.tiles[0]
+    start, shape = (row * own, column * layout.tile[1]), (own + 1, count * layout.tile[1])
+    blend = stretch_line(own + 1, np.arange(layout.tile[0]) / layout.tile[0])
+    return tuple(jnp.dot(blend, jax.lax.dynamic_slice(axis, start, shape), precision="highest") for axis in rows)
+
+
+@compiled("layout")
+def outside_tiles(rows: Points, layout: PlaneLayout) -> Array:
+    """Which tiles hold a pixel that looks outside the frame. Of blended rows, only the first and last can."""
+    own = (len(rows[0]) - 1) // layout.tiles[0]
+    ends = [axis[:-1] for axis in rows], [axis[1:] + (axis[:-1] - axis[1:]) * (own / layout.tile[0]) for axis in rows]
+    depth = jnp.minimum(*(depth_inside(jnp.stack(each, -1), *layout.size) for each in ends))
+    depth = reduce(jnp.minimum, jnp.unstack(depth.reshape(layout.tiles[0], own, -1), axis=1))
+    return (depth < 0).reshape(*layout.tiles, -1).any(-1)
