@@ -13,17 +13,18 @@ from typing import Any, TypeVar, cast
 
 import jax
 
+from ovs_jax.devices import free_devices
 from ovs_jax.files import complete_or_absent
 
-F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 T = TypeVar("T", bound=type)
 _TRACING = threading.RLock()  # Threads that want the same program would each make it.
 
 
-def compiled(*static: str) -> Callable[[F], F]:
+def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """As `jax.jit` with these static arguments. Where JAX has a cache folder, the traces are kept in it too."""
 
-    def decorate(function: F) -> F:
+    def decorate(function: Callable[..., R]) -> Callable[..., R]:
         signature, plain = inspect.signature(function), jax.jit(function, static_argnames=static)
         programs: dict[Any, Callable[..., Any]] = {}
 
@@ -35,26 +36,22 @@ def compiled(*static: str) -> Callable[[F], F]:
             folder = jax.config.values["jax_compilation_cache_dir"]
             if not folder or "://" in folder or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
                 return plain(**given, **fixed)
-            key = (
-                jax.export.default_export_platform(),
-                *fixed.values(),
-                structure,
-                *((leaf.shape, leaf.dtype) for leaf in leaves),
-            )
+            device = free_devices()[0]
+            key = (device.platform, *fixed.values(), structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
 
             def trace() -> jax.export.Exported:
-                shapes = (jax.ShapeDtypeStruct(leaf.shape, jax.typeof(leaf).dtype) for leaf in leaves)
                 flat = jax.jit(lambda *leaves: function(**jax.tree.unflatten(structure, leaves), **fixed))
-                return jax.export.export(flat)(*shapes)
+                platform = "cpu" if device.platform == "cpu" else jax.export.default_export_platform()
+                shapes = (jax.ShapeDtypeStruct(leaf.shape, jax.typeof(leaf).dtype) for leaf in leaves)
+                return jax.export.export(flat, platforms=[platform])(*shapes)
 
             if key not in programs:
+                path = Path(folder, _name(function, (jax.export.default_export_platform(), *key)))
                 with _TRACING:
-                    programs[key] = programs.get(key) or _program(
-                        function, _kept(Path(folder, _name(function, key)), trace)
-                    )
+                    programs[key] = programs.get(key) or _program(function, _kept(path, trace))
             return programs[key](*leaves)
 
-        return cast(F, call)
+        return call
 
     return decorate
 

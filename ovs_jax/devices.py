@@ -70,9 +70,9 @@ def on_devices(function: Callable[..., T], devices: tuple[jax.Device, ...]) -> C
     return jax.pmap(function, in_axes=(0, None), devices=devices)
 
 
-def fetched(results: Iterable[T], behind: int = 2) -> Iterator[T]:
+def fetched(results: Iterable[Any], behind: int = 2) -> Iterator[Any]:
     """Results on a device as NumPy arrays, each read once `behind` more are under way, so that it never runs dry."""
-    pending: collections.deque[T] = collections.deque()
+    pending: collections.deque[Any] = collections.deque()
     for result in results:
         pending.append(jax.copy_to_host_async(result))
         if len(pending) > behind:

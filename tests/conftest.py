@@ -52,13 +52,13 @@ def four_clips(tmp_path_factory):
 
 @pytest.fixture
 def script():
-    """Starts one of the two scripts as a real process on `devices` CPU devices."""
+    """Starts a script, or the package, as a real process on `devices` CPU devices."""
     started = []
 
     def start(name, *arguments, devices=1):
         flags = f"--xla_force_host_platform_device_count={devices}"
         process = subprocess.Popen(
-            [sys.executable, str(Path(ROOT, name)), *map(str, arguments)],
+            [sys.executable, *(["-m", name] if name == "ovs_jax" else [str(Path(ROOT, name))]), *map(str, arguments)],
             env={**os.environ, "JAX_PLATFORMS": "cpu", "XLA_FLAGS": flags},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -7,15 +7,18 @@ import numpy as np
 import pytest
 
 import ovs_jax
+from ovs_jax.config import Config, FineConfig
 from ovs_jax.data.scenes import make_scene
 from ovs_jax.evaluation.metrics import score
 from ovs_jax.evaluation.true_border import true_border
+from ovs_jax.models.config import UNetConfig
 from ovs_jax.pipeline.zoom import largest_rectangle
 from ovs_jax.stabilizers.path import Correction, Motion, Spans, smooth
 from ovs_jax.weights.load import load_model
 from tests.support import SIZE, identity_warps, psnr, shake, shifts
 
 stabilize_fast = partial(ovs_jax.stabilize, preset="fast")  # For what does not depend on the networks.
+UNTRAINED = FineConfig(network=UNetConfig())
 
 
 @pytest.fixture(scope="module")
@@ -150,13 +153,13 @@ def test_black_bars_stay_where_they_are(shaky, steady):
     np.testing.assert_array_equal(output, np.pad(steady, [(0, 0), (30, 30), (0, 0), (0, 0)]))
 
 
-@pytest.mark.parametrize(("preset", "levels"), [("fast", 1.5), ("standard", 3)])
-def test_the_border_takes_the_exposure_of_its_frame(scene, shaky, preset, levels):
+@pytest.mark.parametrize("preset", ["fast", "standard"])
+def test_the_border_takes_the_exposure_of_its_frame(scene, shaky, preset):
     frames = shaky[:9] // 2
     frames[4] += 70
     canvas, mask = ovs_jax.expand(frames, pad=40, preset=preset)
     border = mask[4] & ~np.pad(np.ones(SIZE, bool), 40)
-    assert np.mean(canvas[4][border]) == pytest.approx(np.mean(scene.frame(4, 40)[border] // 2 + 70), abs=levels)
+    assert np.mean(canvas[4][border]) == pytest.approx(np.mean(scene.frame(4, 40)[border] // 2 + 70), abs=1.5)
 
 
 @pytest.mark.parametrize(("dtype", "scale", "preset"), [(np.uint16, 257, "standard"), (np.float64, 1 / 255, "fast")])
@@ -177,7 +180,10 @@ def test_grey_frames_keep_their_type(shaky, dtype, scale, preset):
         (lambda frames: ovs_jax.stabilize(frames, fps=0), "fps"),
         (lambda frames: ovs_jax.stabilize(frames, smoothing=-1), "between 0 and 10"),
         (lambda frames: ovs_jax.stabilize(frames, preset="quick"), "choose from best, fast"),
-        (lambda frames: ovs_jax.stabilize(frames, preset="paper"), "needs trained weights"),
+        (
+            lambda frames: ovs_jax.stabilize(frames, preset=Config(fine=UNTRAINED)),
+            "needs trained weights",
+        ),
         (lambda frames: ovs_jax.stabilize(frames, stabilizer="none"), "choose from dense"),
         (lambda frames: ovs_jax.render(frames, identity_warps(3)), "shape"),
         (lambda frames: ovs_jax.render(frames, identity_warps(2) * np.nan), "NaN"),
@@ -204,3 +210,19 @@ def test_the_largest_rectangle_matches_a_search_of_all(seed):
     left, top, width, height = np.round(np.multiply(largest_rectangle(valid), (9, 7, 9, 7))).astype(int)
     assert valid[top : top + height, left : left + width].all()
     assert width * height == max(box.size for box in boxes if box.all())
+
+
+def test_the_paper_preset_widens_a_frame_with_its_shipped_weights():
+    scene = make_scene(2, (96, 96), 2, shake=0, pan=(6, 0), parallax=0, movers=0)
+    model = load_model("paper", settings={"synthesis.rounds": 1, "canvas.pad": 16})
+    canvas, mask = ovs_jax.expand(scene.frames(), pad=16, preset=model)
+    np.testing.assert_array_equal(canvas[:, 16:-16, 16:-16], scene.frames())
+    border, truth = mask & ~np.pad(np.ones((96, 96), bool), 16), scene.frames(16)
+    assert border.sum() > 0.8 * 2 * 6 * 96
+    repeated = np.pad(scene.frames(), [(0, 0), (16, 16), (16, 16), (0, 0)], "edge")
+    assert psnr(canvas[border], truth[border]) > psnr(repeated[border], truth[border]) + 3
+
+
+def test_a_frame_too_large_to_index_is_refused():
+    with pytest.raises(ovs_jax.InputError, match="52 megapixels"):
+        ovs_jax.stabilize(np.broadcast_to(np.uint8(90), (1, 6000, 9000)), preset="fast")

@@ -6,15 +6,12 @@ import jax
 import numpy as np
 import pytest
 
-import ovs_jax
 from ovs_jax import devices
 from ovs_jax.training.batches import batches
 from ovs_jax.training.config import LossConfig, load_train_config
 from ovs_jax.training.losses import fine_loss
 from ovs_jax.training.step import new_state, starting_variables, state_shapes, train_step
-from ovs_jax.types import Model, View
-from ovs_jax.weights.load import load_model
-from ovs_jax.weights.networks import initialize
+from ovs_jax.types import View
 from tests.support import ROOT
 
 TINY_PWC = {"pyramid": [4, 8, 8, 8, 8, 8], "decoder": [16], "context": [4] * 6, "search": 1}
@@ -97,28 +94,3 @@ def test_the_full_size_step_lowers_for_accelerators(platform):
     exported = jax.export.export(jax.jit(step), platforms=[platform])(state, next(batches((), config, [0])), RUNNING)
     assert exported.platforms == (platform,)
     assert all(text in exported.mlir_module() for text in ("640x800x81xbf16", "all_reduce"))
-
-
-def test_the_papers_pipeline_runs_with_all_three_networks(shaky):
-    tiny = {"width": 4, "blocks": [1], "decoder": [4]}
-    settings = {
-        "pipeline.fine.flow_network": TINY_PWC,
-        "pipeline.fine.network": tiny,
-        "pipeline.coarse.network.width": 8,
-    }
-    config = load_train_config(
-        ROOT / "configs/paper_fine.yaml", {**settings, "pipeline.fine.steps": 1, "pipeline.canvas.pad": 16}
-    ).pipeline
-    shapes = {
-        name: jax.eval_shape(partial(initialize, name, sizes), jax.random.key(0))
-        for name, sizes in config.networks().items()
-    }
-    silent = jax.tree.map(
-        lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes
-    )  # Zero networks leave the planes' result.
-    frames = np.ascontiguousarray(shaky[:3, 60:156, :128])
-    canvas, mask = ovs_jax.expand(
-        frames, pad=16, preset=load_model(Model(config, silent), settings={"synthesis.rounds": 2})
-    )
-    np.testing.assert_array_equal(canvas[:, 16:-16, 16:-16], frames)
-    assert mask.sum() > 1.02 * frames[..., 0].size

@@ -6,8 +6,8 @@ pipeline:
 data: {crop: [200, 320], short_side: 300, max_frames: 400, scenes: 0.1, gap: 2}
 optimizer: {learning_rate: 1.0e-3, warmup: 20, halve_every: 1}
 batch: 2
-epoch: 600
-steps: 1200
+epoch: 300
+steps: 600
 validation_pairs: 64
 validate_every: 300
 log_every: 100

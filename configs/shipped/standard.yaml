@@ -7,7 +7,7 @@ optimizer: {learning_rate: 1.5e-4, warmup: 10}
 loss: {teacher: 0.5}
 seed: 2
 epoch: 200
-steps: 500
+steps: 250
 validation_pairs: 16
 validate_every: 250
 log_every: 50

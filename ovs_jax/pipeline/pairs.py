@@ -16,7 +16,7 @@ from ovs_jax.config import Config
 from ovs_jax.types import Canvas, Model, Variables
 
 T = TypeVar("T")
-PairFunction = Callable[[Any, Variables, Canvas, Config], Any]
+PairFunction = Callable[..., Any]  # Of a pair, `variables`, `canvas` and `config`.
 _NODES_AT_ONCE, _MOST_PAIRS = 2**17, 16  # On one accelerator. A CPU is fastest with one pair in its cache.
 
 

@@ -1,7 +1,7 @@
-# `standard`, with twice the sources, chosen for tiles of half the size.
+# `standard`, analysed at twice the size, with ten sources, chosen for tiles of half the size.
 weights: standard
-canvas: {area: 57600, pad: 48, stride: 4}
-coarse: {keypoints: 256, cell: 16}
+canvas: {area: 230400, pad: 96, stride: 4}
+coarse: {keypoints: 512, cell: 32}
 fine:
   network: {width: 8, blocks: [1, 1], decoder: [32, 12], base: formula, context: true, stem: 3, head: 1}
   steps: 8

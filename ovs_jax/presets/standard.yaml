@@ -6,5 +6,5 @@ fine:
   network: {width: 8, blocks: [1, 1], decoder: [32, 12], base: formula, context: true, stem: 3, head: 1}
   steps: 8
 fusion: {network: {}, tiles: 60}
-synthesis: {schedule: chained, reach: 20, sources: 5}
+synthesis: {schedule: chained, reach: 20, sources: 6}
 stabilizer: {cells: 60, stiffness: 0.6}

@@ -78,9 +78,9 @@ def _regularize(wobble: Array, inside: np.ndarray, stiffness: float) -> Array:
 
     solution = jax.lax.fori_loop(0, 4, refit, jnp.zeros((3, 2)))
     error, weight = miss(solution, 3.0)
-    rows, columns = (inside.any(axis) for axis in (1, 0))
+    rows, columns = (np.asarray(inside.any(axis)) for axis in (1, 0))
     sums = jnp.stack([*(error * weight), weight], -1).reshape(rows.sum(), columns.sum(), 3)
-    margins = [(each.argmax(), each[::-1].argmax()) for each in (rows, columns)]
+    margins = [(int(each.argmax()), int(each[::-1].argmax())) for each in (rows, columns)]
     local = blur(jnp.pad(sums, [*margins, (0, 0)]), stiffness)
     return dot(np.moveaxis(whole, 0, -1), solution) + local[..., :2] / (local[..., 2:] + 0.05)
 

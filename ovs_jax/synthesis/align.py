@@ -58,9 +58,8 @@ def shared_view(
         from ovs_jax.models.pwc import PWCNet  # Flax takes a while to import, and `fast` never needs it.
 
         network = PWCNet(config.fine.flow_network, config.precision)
-        flow = jnp.asarray(
-            network.apply(variables["flow"], *((view.image * view.mask)[None] for view in (reference, aligned)))
-        )[0]
+        both = reference.mask * aligned.mask  # Two edges that differ would read as motion.
+        flow = jnp.asarray(network.apply(variables["flow"], *((v.image * both)[None] for v in (reference, aligned))))[0]
         return fine_inputs(reference, aligned, flow, reference.mask, coarse / canvas.stride)
     # DIS ran before the mesh was known, on what the dominant plane leaves; take the mesh out instead.
     assert evidence.flow is not None

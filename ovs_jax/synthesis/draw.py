@@ -47,7 +47,7 @@ def draw(
         tile, sources = jax.tree.map(lambda array: array[batch], (border.tiles, border.sources))
         places = jnp.divmod(tile, layout.tiles[1])
         corners = jnp.stack(places, -1) * np.array(layout.tile)
-        shown = jax.vmap(lambda *place: shown_by_tiles(rows, *place, 1, layout))(*places)
+        shown = jax.vmap(lambda row, column: shown_by_tiles(rows, row, column, 1, layout))(*places)
         own = [axis.reshape(len(tile), -1) for axis in shown]
         mixed, seen = mix_tiles(ring, own, sources, plane, layout)
         is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0

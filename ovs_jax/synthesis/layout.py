@@ -55,7 +55,7 @@ def shown_rows(warp: Array, layout: PlaneLayout) -> Points:
     most = max(layout.size[0] // (2 * len(warp)), 1)
     apart = max(rows for rows in range(1, most + 1) if not layout.tile[0] % rows)
     ys, xs = jnp.arange(0, height + 1, apart) - layout.pad[0], jnp.arange(width) - layout.pad[1]
-    down = mesh.along(warp * np.float32(layout.extent[::-1]), ys, layout.extent[0], 0)
+    down = mesh.along(warp * np.array(layout.extent[::-1], np.float32), ys, layout.extent[0], 0)
     x, y = (mesh.along(down[..., k], xs, layout.extent[1], 1) for k in (0, 1))
     return xs + x, ys[:, None] + y
 

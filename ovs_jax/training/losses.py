@@ -67,7 +67,7 @@ def flow_loss(pyramid: list[Array], truth: Array, known: Array, config: LossConf
         share = pool(inside, 2**level)
         error = length(estimate - pool(truth, 2**level) / jnp.maximum(share, 1e-6)) * share[..., 0]
         total += weight * error.sum() / len(truth)
-    return {"loss": total, "endpoint": FLOW_SCALE * error.sum() / share.sum()}
+    return {"loss": total, "endpoint": FLOW_SCALE * error.sum() / jnp.maximum(share.sum(), 1)}
 
 
 def length(vectors: Array) -> Array:

@@ -46,8 +46,8 @@ def make_sample(pair: Pair, canvas: Canvas, pipeline: Config) -> Sample:
 
 
 def make_flow_sample(pair: Pair, rng: np.random.Generator, canvas: Canvas) -> FlowSample:
-    """Mostly what Eq. 1 gives the network: two centres on black, one roughly aligned to the other, whose edges
-    say nothing of the motion. Otherwise the whole frames as they are."""
+    """Mostly what Eq. 1 gives the network: what two centres share, on black, one roughly aligned to the other.
+    Otherwise the whole frames as they are."""
     first, second = (np.ascontiguousarray(image) for image in pair[:2])
     flow = teacher_flow(first, second, np.eye(3), finest=0) if pair.flow is None else pair.flow
     size = canvas.padded_size[::-1]
@@ -65,7 +65,8 @@ def make_flow_sample(pair: Pair, rng: np.random.Generator, canvas: Canvas) -> Fl
     error = rng.normal(0, rng.exponential(1.5), (2, 3)) / (*size, 1)
     rough += error - np.outer(error[:, :2] @ size / 2, (0, 0, 1))
     center = np.pad(np.ones(canvas.size, np.uint8), canvas.pad)[..., None]
-    aligned = cv2.warpAffine(second * center, rough, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-    return FlowSample(
-        first * center, aligned, cv2.transform(pixels + flow, cv2.invertAffineTransform(rough)) - pixels, center
-    )
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    aligned, seen = (cv2.warpAffine(each, rough, size, flags=flags) for each in (second, center))
+    both = center * np.atleast_3d(seen)
+    left_over = cv2.transform(pixels + flow, cv2.invertAffineTransform(rough)) - pixels
+    return FlowSample(first * both, aligned * both, left_over, both)

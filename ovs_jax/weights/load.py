@@ -10,7 +10,7 @@ import jax
 
 from ovs_jax.config import DEFAULT_PRESET, Config, read_preset
 from ovs_jax.errors import InputError
-from ovs_jax.settings import build
+from ovs_jax.settings import build, merge
 from ovs_jax.types import Model
 from ovs_jax.weights.file import read_weights
 
@@ -32,6 +32,9 @@ def load_model(
         values = dataclasses.asdict(preset.config if isinstance(preset, Model) else preset)
     else:
         values, shipped = read_preset(preset or DEFAULT_PRESET)
+        if shipped and weights is None:  # A preset gives its networks' sizes, and their file how they were trained.
+            fine = dataclasses.asdict(_shipped(shipped).config.fine)
+            values = merge(values, {"fine": {key: fine[key] for key in ("flow_network", "network")}})
     if weights is not None:
         trained = read_model(Path(weights))
         own, variables = dataclasses.asdict(trained.config), trained.variables

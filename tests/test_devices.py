@@ -1,0 +1,113 @@
+"""Inference on other hardware: accelerators, several devices, several hosts, and code kept between runs."""
+
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import ovs_jax
+from ovs_jax.compiled import compiled
+from ovs_jax.pipeline import pairs, render
+from ovs_jax.stabilizers import surveyed
+from tests.support import finish, loopback_pair
+
+ON_DEVICES = """
+import sys
+import numpy as np
+import ovs_jax
+from ovs_jax import devices
+
+assert len(devices.free_devices()) == 3
+np.save(sys.argv[1], ovs_jax.find_warps(np.load(sys.argv[1])).meshes)
+"""
+
+
+@pytest.fixture(scope="module")
+def calls(shaky):
+    """Each compiled part of the default pipeline, with the arguments of its last call as shapes."""
+    found = {}
+
+    def spy(function):
+        def call(*arguments, **named):
+            shapes = jax.tree.map(
+                lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if hasattr(leaf, "dtype") else leaf,
+                (arguments, named),
+            )
+            found[function.__name__] = (function, shapes)
+            return function(*arguments, **named)
+
+        return call
+
+    parts = {
+        pairs: ["over_batch"],
+        surveyed: ["survey"],
+        render: ["shown_rows", "outside_tiles", "plan_border", "draw"],
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for module, names in parts.items():
+            for name in names:
+                patch.setattr(module, name, spy(getattr(module, name)))
+        patch.setattr(pairs, "_program", pairs._program.__wrapped__)
+        ovs_jax.stabilize(shaky[:3])
+    return found
+
+
+@pytest.mark.parametrize("name", ["over_batch", "survey", "shown_rows", "outside_tiles", "plan_border", "draw"])
+def test_inference_lowers_for_accelerators(calls, name):
+    function, (arguments, named) = calls[name]
+    if name == "over_batch":  # An accelerator takes many pairs at once.
+        arguments = (jax.tree.map(lambda leaf: leaf.update(shape=(16, *leaf.shape[1:])), arguments[0]), arguments[1])
+    leaves, structure = jax.tree.flatten((arguments, named))
+    shapes = {place: leaf for place, leaf in enumerate(leaves) if isinstance(leaf, jax.ShapeDtypeStruct)}
+
+    def run(arrays):
+        arguments, named = structure.unflatten(arrays.get(place, leaf) for place, leaf in enumerate(leaves))
+        return function(*arguments, **named)
+
+    exported = jax.export.export(jax.jit(run), platforms=["tpu", "cuda"])(shapes)
+    assert exported.platforms == ("tpu", "cuda")
+    assert "callback" not in exported.mlir_module()
+
+
+def test_three_devices_share_a_clip_and_agree_with_one(shaky, tmp_path, script):
+    np.save(tmp_path / "clip.npy", shaky[:9])
+    (tmp_path / "run.py").write_text(ON_DEVICES)
+    process, alone = script(tmp_path / "run.py", tmp_path / "clip.npy", devices=3), ovs_jax.find_warps(shaky[:9])
+    finish(process)
+    np.testing.assert_allclose(np.load(tmp_path / "clip.npy"), alone.meshes, atol=1e-6)
+
+
+def test_pairs_come_back_with_their_own_job_whatever_the_batch(monkeypatch):
+    monkeypatch.setattr(pairs.devices, "free_devices", lambda: (type("Device", (), {"platform": "gpu"}),))
+    jobs = [(job, [np.float32(10 * job + pair) for pair in range(job % 3)]) for job in range(40)]
+    model, canvas = ovs_jax.types.Model(ovs_jax.config.Config(), {}), ovs_jax.types.Canvas(180, 320, 48, 4)
+    results = pairs.map_pairs(lambda pair, **_: -pair, jobs, model, canvas)
+    assert list(results) == [(job, [-pair for pair in given]) for job, given in jobs]
+
+
+def test_two_hosts_share_out_the_files(video, tmp_path, script):
+    inputs = [shutil.copy(video, tmp_path / f"{name}.mp4") for name in "abc"]
+    command = ("ovs_jax", "stabilize", *inputs, "-o", tmp_path / "out", "--preset", "fast", "--end", 0.1)
+    first, second = map(finish, [script(*command, *options) for options in loopback_pair()])
+    assert (first.count("Wrote"), second.count("Wrote")) == (2, 1)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.mp4", "b.mp4", "c.mp4"]
+
+
+def test_a_trace_is_kept_for_its_shapes_and_settings_and_made_again_if_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr(type(jax.config), "values", {**jax.config.values, "jax_compilation_cache_dir": str(tmp_path)})
+    traced = []
+
+    def scaled(values, factor):
+        traced.append(factor)
+        return values * factor
+
+    def new_run(count, factor):
+        return compiled("factor")(scaled)(np.ones(count, np.float32), factor).tolist()
+
+    assert [new_run(1, 2), new_run(1, 2), new_run(1, 3), new_run(2, 3)] == [[2], [2], [3], [3, 3]]
+    assert traced == [2, 3, 3]
+    for path in tmp_path.glob("*.trace"):
+        path.write_bytes(path.read_bytes()[:-9])
+    assert [new_run(1, 2), new_run(1, 2)] == [[2], [2]]
+    assert traced == [2, 3, 3, 2]
