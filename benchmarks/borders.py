@@ -1,6 +1,6 @@
 """The true-border test for several pipelines at once: presets, or `standard` with one part taken away.
 
-python benchmarks/borders.py CLIPS [--max_frames N] [--rows NAME ...]
+python benchmarks/borders.py CLIPS [--max_frames N] [--rows NAME ...] [--only CATEGORY/CLIP ...]
 """
 
 import argparse
@@ -34,6 +34,7 @@ def main() -> None:
     parser.add_argument("clips", type=Path)
     parser.add_argument("--max_frames", type=int, default=FRAMES)
     parser.add_argument("--rows", nargs="+", default=["standard", *ABLATIONS], help="presets and ablations")
+    parser.add_argument("--only", nargs="+", metavar="CATEGORY/CLIP", help="of the folder's clips")
     options = parser.parse_args()
     cache_compiled_code()
     standard = load_model("standard")
@@ -48,6 +49,7 @@ def main() -> None:
             np.stack(list(open_source(clip.path).rgb(options.max_frames, WIDTH))), models
         )
         for clip in find_clips(options.clips)
+        if not options.only or f"{clip.category}/{clip.name}" in options.only
     }
     measures, rows = ("psnr", "ssim", "flicker", "border_sharpness"), []
     for name in ("mosaic", *models):

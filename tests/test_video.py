@@ -88,6 +88,14 @@ def test_sound_that_the_container_cannot_hold_is_converted(shaky, tmp_path):
     assert np.corrcoef(samples[:19200], np.sin(np.arange(19200) / 9))[0, 1] > 0.99
 
 
+def test_a_sound_track_that_never_starts_is_named(shaky, tmp_path, caplog):
+    def add_empty_track(stream):
+        stream.container.add_stream("ac3", rate=48000)
+
+    assert len(rgb(stabilized(encode(tmp_path / "in.ts", shaky[:12], prepare=add_empty_track)))) == 12
+    assert "track 1 (audio)" in caplog.text
+
+
 @pytest.mark.parametrize("pix_fmt", ["yuv420p10le", "yuv422p", "gray"])
 def test_planes_are_rendered_at_their_own_depth(shaky, tmp_path, pix_fmt):
     def tag(stream):

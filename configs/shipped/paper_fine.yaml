@@ -13,7 +13,7 @@ loss: {slack: 8, interior: 0.1}
 remat: false
 batch: 2
 epoch: 400
-steps: 800
+steps: 600
 validation_pairs: 48
 validate_every: 200
 log_every: 50

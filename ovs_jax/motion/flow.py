@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 _NOISE = 4.0  # Variance of a perfect match, in squared 8-bit levels.
-_SCALES = (9, 3, 1)  # Cells. Each blur starts from the one before,
+_SCALES = (6, 2, 0.6)  # Cells. Each blur starts from the one before,
 _PRIOR = 0.3  # which counts this much over σ against the evidence.
 
 

@@ -7,4 +7,4 @@ fine:
   steps: 8
 fusion: {network: {}, tiles: 120}
 synthesis: {schedule: chained, reach: 20, sources: 10}
-stabilizer: {cells: 60, stiffness: 0.6}
+stabilizer: {cells: 60, stiffness: 0.3}

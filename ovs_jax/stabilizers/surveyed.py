@@ -15,7 +15,7 @@ from ovs_jax.stabilizers.tracks import survey
 from ovs_jax.synthesis.window import slide
 from ovs_jax.types import Canvas, Link, Step
 
-_WOBBLE_SIGMA = 0.08  # Seconds. Slower bending is taken as parallax, and left.
+_WOBBLE_SIGMA = 0.1  # Seconds. Slower bending is taken as parallax, and left.
 
 
 class Surveyed(NamedTuple):
@@ -33,7 +33,7 @@ def survey_all(steps: Iterable[Step], canvas: Canvas, config: Config) -> tuple[I
     typical = max(float(np.median([float(step.interval) for step in first if step.interval > 0] or [1 / 30])), 1e-3)
     steps, own = itertools.tee(itertools.chain(first, steps))
     reach, sigma = config.synthesis.reach, np.float32(max(min(config.stabilizer.smoothing / 2, _WOBBLE_SIGMA), 1e-6))
-    near = min(8 * math.ceil(3 * _WOBBLE_SIGMA / typical / 8), reach)  # In eights, so that few rates compile anew.
+    near = min(8 * math.ceil(2.5 * _WOBBLE_SIGMA / typical / 8), reach)  # In eights, so that few rates compile anew.
     cell, stiffness = canvas.cell(config.stabilizer.cells), config.stabilizer.stiffness
     surveys = fetched(survey(ring, slot, sigma, canvas, near, cell, stiffness) for ring, slot in slide(steps, reach))
     frames = (Surveyed(step, as_complex(each.wobble), each.coverage) for each, step in zip(surveys, own, strict=True))

@@ -128,5 +128,10 @@ def _add_sound_encoder(output: OutputContainer, stream: av.AudioStream) -> Strea
     if codec is None or stream.codec_context is None:
         return None
     rate = stream.rate if stream.rate in (av.Codec(codec, "w").audio_rates or ()) else 48000
-    layout = av.AudioLayout(f"{stream.channels}c")
+    try:  # A track may have no channels that are known, or more than the encoder takes.
+        layout = av.AudioLayout(f"{stream.channels}c")
+        with av.open(io.BytesIO(), "w", format="matroska") as trial:
+            trial.add_stream(codec, rate=rate, layout=layout).codec_context.open()
+    except (av.FFmpegError, ValueError):
+        return None
     return output.add_stream(codec, rate=rate, layout=layout, bit_rate=128_000 * stream.channels)
