@@ -1,6 +1,7 @@
 """What every command shares: one-line errors, exit statuses, signals and the progress bar."""
 
 import argparse
+import atexit
 import contextlib
 import gc
 import logging
@@ -29,6 +30,7 @@ def run(program: str, action: Callable[[], int | None]) -> int:
     logging.basicConfig(format=f"{program}: %(message)s")
     os.environ.setdefault("SVT_LOG", "1")  # The AV1 encoder prints a banner otherwise.
     gc.set_threshold(50_000)  # Importing and tracing make a million objects that all stay alive.
+    atexit.register(gc.freeze)  # Collecting them on the way out would take half a second.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return action() or 0

@@ -50,18 +50,17 @@ def bicubic_padded(padded: Array, points: Array, layer: ArrayLike | None = None)
     return _weigh_taps(padded, layer, row, column, down, across)
 
 
-def bicubic_whole(padded: Array) -> Callable[[Array], Array]:
-    """`bicubic_padded` for a plane (H, W) that is sampled all over, as a function of the points.
+def bicubic_whole(flat: Array, width: int) -> Callable[[Array], Array]:
+    """`bicubic_padded` for a flattened plane of `width` that is sampled all over, as a function of the points.
 
     Bytes are first packed, each with the three after it, so that one load fetches a row of taps.
     """
-    if padded.dtype != jnp.uint8:
-        return lambda points: bicubic_padded(padded[..., None], points)[..., 0]
-    flat, width = padded.ravel(), padded.shape[1]
+    if flat.dtype != jnp.uint8:
+        return lambda points: bicubic_padded(flat.reshape(-1, width, 1), points)[..., 0]
     words = sum(flat[k : len(flat) - 3 + k].astype(jnp.int32) << 8 * k for k in range(4))
 
     def sample(points: Array) -> Array:
-        row, column, downs, acrosses = _cubic_cell(points, *padded.shape)
+        row, column, downs, acrosses = _cubic_cell(points, len(flat) // width, width)
 
         def tap(i: int, j: int) -> Array:
             view = jnp.asarray(words)[i * width : len(flat) - 3 - (3 - i) * width]

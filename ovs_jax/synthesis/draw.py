@@ -57,10 +57,10 @@ def draw(
         return _write_tiles(output, corners, fused, layout), _write_tiles(unseen, corners, missing, layout)
 
     def draw_own(plane: Array) -> Array:
-        sample = bicubic_whole(plane)
+        sample = bicubic_whole(plane, ring.shape[2])
         return _by_bands(lambda points: _quantize(sample(points), ring, layout), rows, layout)
 
-    own_pixels = _unfused(draw_own, center, ring[center])
+    own_pixels = _unfused(draw_own, center, ring.reshape(len(ring), -1)[center])
     start = (own_pixels, jnp.zeros(own_pixels.shape, bool))
     return jax.lax.fori_loop(0, -(-border.used // TILES_AT_ONCE), draw_batch, start)
 
@@ -95,7 +95,7 @@ def draw_from_canvas(
     padded: Array, rows: Points, expanded: Array, seen: Array, black: Array, layout: PlaneLayout, canvas: Canvas
 ) -> tuple[Array, Array]:
     """As `draw`, with the border read from the iterative schedule's `expanded` canvas and its mask `seen`."""
-    sample = bicubic_whole(padded)
+    sample = bicubic_whole(padded.ravel(), padded.shape[1])
 
     def band(points: Array) -> tuple[Array, Array]:
         is_own = depth_inside(points, *layout.size) >= 0
