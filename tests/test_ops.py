@@ -163,3 +163,17 @@ DIFFERENTIABLE = {
 def test_gradient(name):
     function, *arguments = DIFFERENTIABLE[name]
     check_grads(jax.jit(function), arguments, 1, ["rev"], atol=1e-2, rtol=1e-2, eps=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 4), (170, 2)])
+def test_a_mesh_on_a_grid_is_the_mesh_at_its_points(shape):
+    values = np.random.default_rng(0).normal(size=(*shape, 2)).astype(np.float32)
+    expected = mesh.at_points(values, sample.pixel_grid(200, 9), (200, 9))
+    np.testing.assert_allclose(mesh.densify(values, (200, 9)), expected, atol=1e-4)
+
+
+def test_packed_bytes_sample_as_plain_ones_do():
+    rng = np.random.default_rng(0)
+    padded, points = rng.integers(256, size=(12, 15), dtype=np.uint8), rng.uniform(-3, 18, (500, 2)).astype(np.float32)
+    packed = sample.bicubic_whole(jnp.ravel(padded), 15)(jnp.asarray(points))
+    np.testing.assert_allclose(packed, sample.bicubic_padded(padded[..., None], points)[..., 0], atol=1e-3)

@@ -39,7 +39,7 @@ def along(mesh: Array, positions: Array, length: float, axis: int) -> Array:
     """The mesh at `positions` on one axis, along which the picture is `length` long."""
     count, later = mesh.shape[axis], (-axis - 1) % mesh.ndim
     first, way = cell_of((positions + 0.5) * (count / length) - 0.5, count, extend=True)
-    if count <= _FEW:  # A matrix product is faster than the gathers.
+    if 1 < count <= _FEW:  # A matrix product is faster than the gathers.
         blend = jax.nn.one_hot(first, count) * (1 - way[:, None]) + jax.nn.one_hot(first + 1, count) * way[:, None]
         return jnp.moveaxis(jnp.tensordot(mesh, blend, (axis, 1), precision="highest"), -1, axis)
     before, after = (jnp.take(mesh, first + step, axis, mode="clip") for step in (0, 1))

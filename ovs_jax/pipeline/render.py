@@ -77,7 +77,6 @@ def _chained(frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray],
         ((np.arange(count + 1) * tile - pad + 0.5) * (side / length) - 0.5).astype(np.float32)
         for count, tile, pad, side, length in zip(full.tiles, full.tile, full.pad, canvas.size, full.size, strict=True)
     )
-
     borders = model.config.for_borders()
 
     def hold(planes: Planes, link: Link) -> _Held:

@@ -13,7 +13,7 @@ import jax
 
 T = TypeVar("T")
 U = TypeVar("U")
-_WORKERS = min(os.cpu_count() or 1, 16)
+_WORKERS = min(os.cpu_count() or 1, 8)
 
 
 def parallel_map(
