@@ -106,7 +106,7 @@ def test_a_frozen_encoder_is_left_out_of_its_file_and_gets_no_gradient(tmp_path,
     with np.load(tmp_path / "weights.npz") as file:
         assert {key.split("/")[3] for key in file if "/encoder/" in key} == {"stem"}
     encoder = {kind: {**tree["encoder"], "stem": None} for kind, tree in variables["fine"].items()}
-    monkeypatch.setattr(frozen, "read_resnet", {"some/resnet": encoder}.get)
+    monkeypatch.setattr("ovs_jax.models.import_resnet.read_resnet", {"some/resnet": encoder}.get)
     jax.tree.map(np.testing.assert_array_equal, read_weights(tmp_path / "weights.npz").variables, variables)
     total = jax.grad(lambda each: sum(leaf.sum() for leaf in jax.tree.leaves(frozen.hold_frozen(each, config))))
     gradient = jax.jit(total)(variables)["fine"]["params"]["encoder"]
