@@ -6,6 +6,7 @@ pipeline:
   canvas: {pad: 24}
   fine:
     network: {width: 4, blocks: [1, 1], decoder: [16, 8], base: formula}
+    halved: false
     steps: 4
 data: {crop: [96, 160], short_side: 180, gap: 7}
 optimizer: {learning_rate: 2.0e-3, halve_every: 1}

@@ -38,6 +38,7 @@ class FineConfig:
     enabled: bool = True
     flow_network: PWCConfig | None = None  # Without it, the flow is DIS.
     network: UNetConfig | None = None  # Without it, the affinities are the fixed formula.
+    halved: bool = False  # Affinities and propagation run on every other node: a quarter of the work.
     steps: int = at_least(0, default=8)  # Of Eq. 6.
     slow_update: float = at_least(0, default=0.9, most=1)  # Eq. 12.
 

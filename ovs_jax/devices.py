@@ -65,6 +65,11 @@ def free_devices() -> tuple[jax.Device, ...]:
     return tuple(jax.local_devices(backend=chosen)) if isinstance(chosen, str | None) else (chosen,)
 
 
+def on_accelerator() -> bool:
+    """Whether a clip's work runs on a GPU or a TPU."""
+    return free_devices()[0].platform != "cpu"
+
+
 def on_devices(function: Callable[..., T], devices: tuple[jax.Device, ...]) -> Callable[..., T]:
     """`function` on some of this host's devices. Its first argument and its result gain a leading axis of them."""
     return jax.pmap(function, in_axes=(0, None), devices=devices)

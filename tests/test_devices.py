@@ -25,7 +25,8 @@ np.save(sys.argv[1], ovs_jax.find_warps(np.load(sys.argv[1])).meshes)
 
 @pytest.fixture(scope="module")
 def calls(shaky):
-    """Each compiled part of the default pipeline, with the arguments of its last call as shapes."""
+    """Each compiled part of the default pipeline, with the arguments of its last call as shapes; and the
+    frames that they draw in the way of an accelerator."""
     found = {}
 
     def spy(function):
@@ -42,18 +43,23 @@ def calls(shaky):
     parts = {
         pairs: ["over_batch"],
         surveyed: ["survey"],
-        render: ["shown_rows", "outside_tiles", "plan_border", "draw"],
+        render: ["locate", "plan_border", "draw"],
     }
     with pytest.MonkeyPatch.context() as patch:
         for module, names in parts.items():
             for name in names:
                 patch.setattr(module, name, spy(getattr(module, name)))
         patch.setattr(pairs, "_program", pairs._program.__wrapped__)
-        ovs_jax.stabilize(shaky[:3])
+        patch.setattr(render, "on_accelerator", lambda: True)
+        found["frames"] = ovs_jax.stabilize(shaky[:8])
     return found
 
 
-@pytest.mark.parametrize("name", ["over_batch", "survey", "shown_rows", "outside_tiles", "plan_border", "draw"])
+def test_frames_drawn_whole_as_on_an_accelerator_are_those_drawn_in_pieces(calls, shaky):
+    assert np.abs(calls["frames"].astype(int) - ovs_jax.stabilize(shaky[:8])).max() <= 1
+
+
+@pytest.mark.parametrize("name", ["over_batch", "survey", "locate", "plan_border", "draw"])
 def test_inference_lowers_for_accelerators(calls, name):
     function, (arguments, named) = calls[name]
     if name == "over_batch":  # An accelerator takes many pairs at once.

@@ -13,6 +13,7 @@ from scipy import ndimage
 from ovs_jax.ops import filters, mesh, sample, splat
 from ovs_jax.ops.cost_volume import cost_volume
 from ovs_jax.ops.propagate import propagate
+from ovs_jax.pipeline.thumbnails import padded
 
 
 def random(*shape, seed=0):
@@ -172,8 +173,22 @@ def test_a_mesh_on_a_grid_is_the_mesh_at_its_points(shape):
     np.testing.assert_allclose(mesh.densify(values, (200, 9)), expected, atol=1e-4)
 
 
-def test_packed_bytes_sample_as_plain_ones_do():
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("width", [1, 12, 13, 14, 15])
+def test_stored_planes_sample_as_plain_ones_do(width, dtype):
     rng = np.random.default_rng(0)
-    padded, points = rng.integers(256, size=(12, 15), dtype=np.uint8), rng.uniform(-3, 18, (500, 2)).astype(np.float32)
-    packed = sample.bicubic_whole(jnp.ravel(padded), 15)(jnp.asarray(points))
-    np.testing.assert_allclose(packed, sample.bicubic_padded(padded[..., None], points)[..., 0], atol=1e-3)
+    planes, points = rng.integers(256, size=(2, 9, width), dtype=dtype), rng.uniform(-3, 18, (500, 2)).astype("f4")
+    points = points[np.abs(points[:, 0] - width + 0.5) >= 0.5]  # Here words have more padding to read.
+    stored = jax.jit(sample.bicubic_stored)(np.stack(padded(planes)), 1, *points.T)
+    np.testing.assert_allclose(stored, slow_sample(planes[1, ..., None], points, keys)[:, 0], atol=1e-2)
+
+
+def test_points_that_are_not_numbers_read_inside_the_picture():
+    points = np.float32([[np.nan, np.nan], [np.inf, -np.inf]])
+    np.testing.assert_allclose(sample.bilinear(IMAGE, points), [IMAGE[0, 0], IMAGE[0, -1]])
+
+
+@pytest.mark.parametrize("size", [(8, 10), (9, 11)])
+def test_halving_and_doubling_keep_a_ramp_in_its_place(size):
+    ramp = sample.pixel_grid(*size)
+    np.testing.assert_allclose(filters.double(filters.halve(ramp), size)[1:-2, 1:-2], ramp[1:-2, 1:-2], atol=1e-5)

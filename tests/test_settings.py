@@ -1,7 +1,7 @@
 import pytest
 
 from ovs_jax.cli.train import parse_overrides
-from ovs_jax.config import Config
+from ovs_jax.config import Config, FineConfig
 from ovs_jax.errors import InputError
 from ovs_jax.training.config import load_train_config
 from ovs_jax.training.step import learning_rate
@@ -11,9 +11,9 @@ from tests.support import ROOT
 SMOKE = ROOT / "configs/smoke.yaml"
 
 
-def test_the_default_preset_is_trained_and_fast_is_the_bare_config():
+def test_the_default_preset_is_trained_and_fast_has_no_network():
     assert set(load_model().variables) == set(load_model("best").variables) == {"fine", "fusion"}
-    assert load_model("fast") == (Config(), {})
+    assert load_model("fast") == (Config(fine=FineConfig(halved=True, steps=3)), {})
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/**/*.yaml")), ids=lambda path: path.stem)

@@ -16,7 +16,7 @@ from ovs_jax.cli.evaluate import main as evaluate
 from ovs_jax.cli.main import main as ovs_jax_command
 from ovs_jax.cli.train import main
 from ovs_jax.settings import build
-from ovs_jax.training import checkpoints
+from ovs_jax.training import checkpoints, loop
 from ovs_jax.training.config import TrainConfig, load_train_config
 from ovs_jax.training.step import state_shapes
 from ovs_jax.weights.load import load_model, read_model
@@ -152,6 +152,14 @@ def test_a_weights_file_never_runs_code_and_a_bad_one_is_named(trained, tmp_path
 def test_weights_of_format_version_1_open():
     model = read_model(ROOT / "tests/data/weights_v1.npz")
     assert (model.config.fine.network.width, list(model.variables)) == (4, ["fine"])
+
+
+def test_a_run_from_before_the_presets_were_halved_resumes_with_its_own_file(tmp_path, capsys):
+    workdir = shutil.copytree(ROOT / "tests/data/run_v1", tmp_path / "run")
+    config = load_train_config(SMOKE)
+    assert config.pipeline.fine.halved
+    assert loop.train(config, None, workdir)
+    assert "already at step 10" in capsys.readouterr().out
 
 
 def test_a_checkpoint_of_format_version_1_opens_and_resumes(tmp_path):

@@ -192,8 +192,8 @@ def test_an_output_is_replaced_only_on_request_and_the_input_never(video, tmp_pa
 
 
 def test_a_failure_midway_leaves_the_old_output_and_nothing_else(video, tmp_path, monkeypatch):
-    def failing(*arguments):
-        yield next(render(*arguments))
+    def failing(*arguments, **named):
+        yield next(render(*arguments, **named))
         raise OSError(28, "No space left on device")
 
     render, output = clips.render_stream, tmp_path / "out.mp4"
@@ -226,8 +226,8 @@ def test_a_cut_off_file_is_saved_as_far_as_it_reads_and_reported(shaky, tmp_path
 
 
 def test_progress_adds_up_and_frames_are_read_only_a_little_ahead(shaky, tmp_path, monkeypatch):
-    def watched(*arguments):
-        for index, frame in enumerate(render(*arguments)):
+    def watched(*arguments, **named):
+        for index, frame in enumerate(render(*arguments, **named)):
             lead.append(sum(work) - index)
             yield frame
 

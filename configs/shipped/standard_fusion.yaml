@@ -3,7 +3,6 @@ stage: border
 preset: standard
 pipeline:
   fine: {network: null}
-  synthesis: {sources: 5}
 data: {crop: [280, 560], short_side: 400, max_frames: 400, scenes: 0.1, outputs: 24, drawn: 3, tiles: 32, reuse: 17, memory: 150}
 optimizer: {learning_rate: 2.0e-3, warmup: 50, halve_every: 2, clip: 1}
 batch: 1

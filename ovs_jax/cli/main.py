@@ -1,6 +1,7 @@
 """The `ovs-jax` command's arguments. Nothing heavy is imported before they have been read."""
 
 import argparse
+import os
 import re
 from collections.abc import Callable, Sequence
 from importlib import metadata
@@ -25,6 +26,8 @@ _EXAMPLES = """examples:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     options = build_parser().parse_args(arguments)
+    for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):  # The stages already run side by side.
+        os.environ.setdefault(name, "1")
     return run("ovs-jax", lambda: options.command(options))
 
 

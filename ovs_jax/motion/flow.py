@@ -6,6 +6,7 @@ step then keeps, at each place, just the directions of motion that the texture t
 """
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import cv2
@@ -41,43 +42,45 @@ def prepare_gray(image: np.ndarray, mask: np.ndarray) -> Gray:
 def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: int) -> GridFlow:
     """The flow from the reference to its neighbour, in cells of `stride` pixels."""
     height, width = reference.image.shape
-    pixels = _pixels(height, width)
     levels = neighbor.image.astype(np.float32)
 
-    def pool(*products: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        """The mean over each cell of each pair's product."""
-        bands = (-1, stride, width)
-        rows = np.stack([np.einsum("ijk,ijk->ik", a.reshape(bands), b.reshape(bands)) for a, b in products])
-        return functools.reduce(np.add, (rows[..., column::stride] for column in range(stride))) / stride**2
+    def pool(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The mean of their product over each cell."""
+        rows = np.einsum("ijk,ijk->ik", a.reshape(-1, stride, width), b.reshape(-1, stride, width))
+        return (rows.reshape(-1, stride) @ np.full(stride, stride**-2, np.float32)).reshape(len(rows), -1)
 
     def blur(image: np.ndarray, cells: float) -> np.ndarray:
         sigma = cells * max(4 / stride, 1)
         return cv2.GaussianBlur(image, (2 * round(2.5 * sigma) + 1,) * 2, sigma, borderType=cv2.BORDER_CONSTANT)
 
-    def match(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The neighbour at homography(points), and where both pictures hold the scene."""
-        target = cv2.perspectiveTransform(points, homography)
+    def match(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The neighbour at `target`, and where both pictures hold the scene."""
         seen = cv2.remap(neighbor.mask, target, None, cv2.INTER_NEAREST) & reference.mask
         return cv2.remap(levels, target, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE), seen
 
-    def moments(matched: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        """For each cell: the mismatch's variance, the structure tensor, and the gradient times the mismatch."""
-        inside = seen.astype(np.float32)
-        e, x, y = (matched - reference.image) * inside, reference.dx * inside, reference.dy * inside
-        products = ((e, e), (x, x), (x, y), (y, y), (x, e), (y, e), *((each, inside) for each in (inside, e, x, y)))
-        ee, xx, xy, yy, xe, ye, n, e, x, y = pool(*products)
+    def mismatch(matched: np.ndarray) -> np.ndarray:
+        """For each cell: the mismatch's variance, and the gradient times the mismatch."""
+        error = (matched - reference.image) * inside
+        ee, xe, ye, e = (pool(error, each) for each in (error, dx, dy, inside))
         calm = 1 / (1 + ee / 100)
         exposure = blur(e * calm, 3) / (blur(n * calm, 3) + 1e-3)
         variance = np.maximum(ee - 2 * exposure * e + exposure**2 * n, 0) / (n + 1e-3)
-        return np.stack([variance, xx, xy, yy, xe - exposure * x, ye - exposure * y])
+        return np.stack([variance, xe - exposure * x, ye - exposure * y])
 
-    aligned, seen = match(pixels)
+    target = cv2.perspectiveTransform(_pixels(height, width), homography)
+    aligned, seen = match(target)
     # Where the neighbour has nothing, the reference stands in, so that no false edge pulls at the flow.
     flow = _dis(reference.image, cv2.copyTo(cv2.convertScaleAbs(aligned), seen, reference.image.copy()))
     residual = cv2.resize(flow, (width // stride, height // stride))
-    still, moved = moments(aligned, seen), moments(*match(pixels + cv2.resize(residual, (width, height))))
+    matched, still_seen = match(target + cv2.resize(cv2.transform(residual, homography[:2, :2]), (width, height)))
+    inside = (seen & still_seen).astype(np.float32)
+    dx, dy = reference.dx * inside, reference.dy * inside
+    xx, xy, yy, x, y, n = itertools.starmap(
+        pool, ((dx, dx), (dx, dy), (dy, dy), (dx, inside), (dy, inside), (inside, inside))
+    )
+    still, moved = mismatch(aligned), mismatch(matched)
     better = 1.2 * blur(moved[0], 1) + _NOISE / 2 < blur(still[0], 1)
-    variance, xx, xy, yy, xe, ye = np.where(better, moved, still)
+    variance, xe, ye = np.where(better, moved, still)
     u, v = residual[..., 0] * better, residual[..., 1] * better
 
     texture = xx + yy

@@ -56,15 +56,17 @@ def fit_homography(points: np.ndarray, targets: np.ndarray, start: np.ndarray, s
     x, y = transform(to_unit, np.concatenate([points, corners])).T
     u, v = transform(to_unit, np.concatenate([targets, transform(start, corners)])).T
     zero, one = np.zeros_like(x), np.ones_like(x)
-    rows = np.block([[x, zero], [y, zero], [one, zero], [zero, x], [zero, y], [zero, one]])
-    rows = np.concatenate([rows, np.block([[-u * x, -v * x], [-u * y, -v * y]])])
+    rows = np.concatenate(
+        [[x, y, one, zero, zero, zero, -u * x, -u * y], [zero, zero, zero, x, y, one, -v * x, -v * y]], 1
+    )
+    from_unit, wanted = np.linalg.inv(to_unit), np.concatenate([u, v])
     matrix = start
     for _ in range(4):
         error = np.linalg.norm(transform(matrix, points) - targets, axis=1)
         weight = np.concatenate([_soft_inliers(error, error), np.full(4, 0.05)])
         weighted = rows * np.tile(weight, 2)
-        solution = np.linalg.solve(weighted @ rows.T, weighted @ np.concatenate([u, v]))
-        matrix = np.linalg.inv(to_unit) @ np.append(solution, 1).reshape(3, 3) @ to_unit
+        solution = np.linalg.solve(weighted @ rows.T, weighted @ wanted)
+        matrix = from_unit @ np.append(solution, 1).reshape(3, 3) @ to_unit
     return matrix / matrix[2, 2]
 
 
@@ -113,18 +115,23 @@ def _consensus(
 
 def _soft_inliers(error: np.ndarray, typical: np.ndarray) -> np.ndarray:
     """Geman-McClure weights, on the scale of the `typical` errors."""
-    scale = max(4 * float(np.median(typical)), 0.1)
+    scale = max(4 * _ranked(typical, 0.5), 0.1)
     return 1 / (1 + (error / scale) ** 2) ** 2
+
+
+def _ranked(values: np.ndarray, share: float) -> float:
+    """The value that `share` of them lie below. `np.quantile` takes twenty times as long on so few."""
+    return float(np.sort(values, None)[int(share * values.size)])
 
 
 def _smaller_cluster(motion: np.ndarray) -> np.ndarray:
     """2-means, started from the half of the points that move most, and deaf to stray long motions."""
     length = np.linalg.norm(motion, axis=1, keepdims=True)
-    motion = motion * np.minimum(1, np.quantile(length, 0.9) / np.maximum(length, 1e-9))
-    label = length[:, 0] > np.median(length)
+    motion = motion * np.minimum(1, _ranked(length, 0.9) / np.maximum(length, 1e-9))
+    label = length[:, 0] > _ranked(length, 0.5)
     for _ in range(5):
         if label.all() or not label.any():
             break
-        first, second = motion[~label].mean(0), motion[label].mean(0)
+        first, second = (each @ motion / np.count_nonzero(each) for each in (~label, label))
         label = (motion - (first + second) / 2) @ (second - first) > 0
     return label if label.mean() <= 0.5 else ~label

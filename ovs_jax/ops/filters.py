@@ -52,6 +52,20 @@ def pool(image: Array, factor: int) -> Array:
     return image.reshape(*batch, height // factor, factor, width // factor, factor, channels).mean((-4, -2))
 
 
+def halve(image: Array) -> Array:
+    """The mean of each 2 × 2 block; an odd side's last row or column counts twice."""
+    even = jnp.pad(
+        image, [(0, 0)] * (image.ndim - 3) + [(0, side % 2) for side in image.shape[-3:-1]] + [(0, 0)], "edge"
+    )
+    return (even[..., ::2, ::2, :] + even[..., ::2, 1::2, :] + even[..., 1::2, ::2, :] + even[..., 1::2, 1::2, :]) / 4
+
+
+def double(image: Array, size: tuple[int, ...]) -> Array:
+    """Back from `halve` to `size`, bilinearly."""
+    *batch, height, width, channels = image.shape
+    return jax.image.resize(image, (*batch, 2 * height, 2 * width, channels), "linear")[..., : size[0], : size[1], :]
+
+
 def spread(values: Array, weight: Array, sigmas: tuple[float, ...], prior: float) -> Array:
     """Carry weighted values to every pixel: the local mean at the finest scale that has weight nearby.
 

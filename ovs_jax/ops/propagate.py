@@ -7,7 +7,6 @@ contiguous plane, which makes a step five times faster on a CPU than taps last.
 import math
 from functools import partial
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -54,7 +53,7 @@ def step(flow: Array, initial: Array, weights: Array, shared: Array, slow_update
 def propagate(initial: Array, affinity: Array, shared: Array, steps: int, slow_update: float = SLOW_UPDATE) -> Array:
     """Spread B⁰ (..., H, W, C) by `affinity`, holding it where the mask `shared` (..., H, W, 1) is 1.
     It is differentiable in reverse mode, in B⁰ and the affinities."""
-    chex.assert_shape([affinity[0], shared[..., 0]], initial.shape[:-1])
+    assert affinity.shape[1:] == shared.shape[:-1] == initial.shape[:-1], "the three need one grid"
     held = jax.lax.stop_gradient(slow_update * shared)
     return jnp.moveaxis(_iterate(jnp.moveaxis(initial, -1, 0), normalize(affinity), held, steps), 0, -1)
 

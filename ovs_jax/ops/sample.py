@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 
-import chex
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+
+from ovs_jax.ops.apart import apart
 
 KEYS_A = -0.75  # The cubic kernel's free parameter; OpenCV's value, which keeps more detail than -0.5.
 CUBIC_MARGINS = (1, 2)  # How far its taps reach before a pixel, and after it.
@@ -34,58 +36,53 @@ def bilinear(image: Array, points: Array, layer: ArrayLike | None = None, *, ext
     if 1 in image.shape[-3:-1]:
         image = pad_edges(image, 0, 1)
     height, width = image.shape[-3:-1]
-    column, across = cell_of(points[..., 0], width, extend=extend)
-    row, down = cell_of(points[..., 1], height, extend=extend)
-    return _weigh_taps(image, layer, row, column, (1 - down, down), (1 - across, across))
+
+    def sample(image: Array, layer: Array | None, x: Array, y: Array) -> Array:
+        (column, across), (row, down) = cell_of(x, width, extend=extend), cell_of(y, height, extend=extend)
+        return _weigh_taps(image, layer, row, column, (1 - down, down), (1 - across, across))
+
+    return apart(sample, image, layer, points[..., 0], points[..., 1])
 
 
 def bicubic(image: Array, points: Array) -> Array:
     """As `bilinear`, with Keys' cubic kernel."""
-    return bicubic_padded(pad_edges(image, *CUBIC_MARGINS), points)
+    padded = pad_edges(image, *CUBIC_MARGINS)
+    return _weigh_taps(padded, None, *_cubic_cell(points[..., 0], points[..., 1], *padded.shape[-3:-1]))
 
 
-def bicubic_padded(padded: Array, points: Array, layer: ArrayLike | None = None) -> Array:
-    """`bicubic` on an image that has been through `pad_edges(image, *CUBIC_MARGINS)`, to sample it many times."""
-    row, column, down, across = _cubic_cell(points, *padded.shape[-3:-1])
-    return _weigh_taps(padded, layer, row, column, down, across)
+def bicubic_stored(stack: Array, layer: ArrayLike, x: Array, y: Array) -> Array:
+    """`bicubic` on planes (N, H, W) that are already padded by `CUBIC_MARGINS`; each point reads the layer given.
 
-
-def bicubic_whole(flat: Array, width: int) -> Callable[[Array], Array]:
-    """`bicubic_padded` for a flattened plane of `width` that is sampled all over, as a function of the points.
-
-    Bytes are first packed, each with the three after it, so that one load fetches a row of taps.
+    A uint32 holds four 8-bit pixels, the first in its lowest byte, so that two loads fetch a row of taps. Such
+    planes have one word to spare at the end of each row.
     """
-    if flat.dtype != jnp.uint8:
-        return lambda points: bicubic_padded(flat.reshape(-1, width, 1), points)[..., 0]
-    words = sum(flat[k : len(flat) - 3 + k].astype(jnp.int32) << 8 * k for k in range(4))
+    _, height, width = stack.shape
+    if stack.dtype != jnp.uint32:
+        return _weigh_taps(stack[..., None], layer, *_cubic_cell(x, y, height, width))[..., 0]
+    row, column, downs, acrosses = _cubic_cell(x, y, height, 4 * width - 1)
+    index, shift = ((layer * height + row) * width + (column >> 2)).astype(jnp.uint32), (column & 3).astype("u4") * 8
+    flat = stack.ravel()
 
-    def sample(points: Array) -> Array:
-        row, column, downs, acrosses = _cubic_cell(points, len(flat) // width, width)
+    def tap(i: int, j: int) -> Array:
+        # XLA fuses only a gather that has one reader. The marks make each tap's its own, and cancel later.
+        mark = np.uint32(j + 1)
+        low, high = (_take(flat[i * width + k :][: len(flat) - 3 * width - 1] ^ mark, index) ^ mark for k in (0, 1))
+        return ((low >> shift | high << 32 - shift) >> 8 * j & 255).astype(jnp.int32).astype(jnp.float32)
 
-        def tap(i: int, j: int) -> Array:
-            view = jnp.asarray(words)[i * width : len(flat) - 3 - (3 - i) * width]
-            return _take((view >> 8 * j & 255).astype(jnp.float32), row * width + column)
-
-        return _weigh(tap, downs, acrosses)
-
-    return sample
+    return _weigh(tap, downs, acrosses)
 
 
-def patches(stack: Array, points: Array, layer: Array, measures: np.ndarray) -> Array:
-    """Linear `measures` (M, side, side) of the squares centred on `points` (..., 2) in layers of `stack` (N, H, W),
-    as (M, ...)."""
-    (_, height, width), side = stack.shape, measures.shape[1] + 1
-    x, y = (points[..., axis].ravel() - (side - 2) / 2 for axis in (0, 1))
+def patches(stack: Array, points: Array, layer: Array, side: int) -> Array:
+    """The squares (side², ...) centred on `points` (..., 2) in layers of `stack` (N, H, W), sampled bilinearly."""
+    _, height, width = stack.shape
+    down, across = np.indices((side, side), np.float32).reshape(2, -1, 1) - (side - 1) / 2
     layer = jnp.broadcast_to(layer, points.shape[:-1]).ravel()
-    down, across = np.indices((side, side)).reshape(2, -1, 1)
-    rows = layer * height + jnp.clip(jnp.floor(y).astype(jnp.int32) + down, 0, height - 1)
-    taps = _take(stack.ravel(), rows * width + jnp.clip(jnp.floor(x).astype(jnp.int32) + across, 0, width - 1))
-    taps = jnp.dot(np.eye(side**2, dtype="f4"), taps, precision="highest")  # Or XLA would fetch each four times.
-    x, y = x - jnp.floor(x), y - jnp.floor(y)
-    # The taps stay one list, which XLA vectorises; the blends that wrap round a row's end are measured with zeros.
-    blends = _weigh(lambda i, j: taps[i * side + j :][: side**2 - side - 1], (1 - y, y), (1 - x, x))
-    matrix = np.pad(measures, [(0, 0), (0, 0), (0, 1)]).reshape(len(measures), -1)[:, :-1]
-    return jnp.dot(matrix, blends, precision="highest").reshape(-1, *points.shape[:-1])
+
+    def sample(stack: Array, layer: Array, x: Array, y: Array) -> Array:
+        (column, u), (row, v) = cell_of(x + across, width, extend=False), cell_of(y + down, height, extend=False)
+        return _weigh_taps(stack[..., None], layer, row, column, (1 - v, v), (1 - u, u))[..., 0]
+
+    return apart(sample, stack, layer, points[..., 0].ravel(), points[..., 1].ravel()).reshape(-1, *points.shape[:-1])
 
 
 def stretch(side: int, down: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -110,15 +107,26 @@ def pad_edges(image: Array, before: int, after: int) -> Array:
 
 def cell_of(position: Array, size: int, *, extend: bool) -> tuple[Array, Array]:
     """The first of the two samples around each position on one axis, and the way from it to the second."""
-    inside = jnp.clip(position, 0, size - 1)
-    first = jnp.minimum(inside.astype(jnp.int32), size - 2)
-    return first, (position if extend else inside) - first
+    inside = clamp(position, 0, size - 1)
+    first = clamp(jnp.floor(inside), 0, size - 2)
+    return rounded(first), (position if extend else inside) - first
 
 
-def _cubic_cell(points: Array, height: int, width: int) -> tuple[Array, Array, Sequence[Array], Sequence[Array]]:
-    x, y = jnp.clip(points[..., 0], 0, width - 4), jnp.clip(points[..., 1], 0, height - 4)
-    column, row = x.astype(jnp.int32), y.astype(jnp.int32)
-    return row, column, _cubic_weights(y - row), _cubic_weights(x - column)
+def clamp(values: Array, low: float, high: float) -> Array:
+    """`jnp.clip`, but NaN becomes `low`. On a CPU that is two instructions."""
+    values = jnp.where(values >= low, values, low)
+    return jnp.where(values <= high, values, high)
+
+
+def rounded(values: Array) -> Array:
+    """The nearest integers to values from 0 to 2²³, read from their bits. A CPU's cast would check each one's range."""
+    return jax.lax.bitcast_convert_type(values.astype(jnp.float32) + 2.0**23, jnp.int32) & 2**23 - 1
+
+
+def _cubic_cell(x: Array, y: Array, height: int, width: int) -> tuple[Array, Array, Sequence[Array], Sequence[Array]]:
+    x, y = clamp(x, 0, width - 4), clamp(y, 0, height - 4)
+    column, row = jnp.floor(x), jnp.floor(y)
+    return rounded(row), rounded(column), _cubic_weights(y - row), _cubic_weights(x - column)
 
 
 def _cubic_weights(t: Array) -> tuple[Array, ...]:
@@ -146,9 +154,9 @@ def _weigh_taps(
     """
     *batch, height, width, channels = image.shape
     if layer is None:
-        chex.assert_equal(tuple(batch), row.shape[: len(batch)])
+        assert tuple(batch) == row.shape[: len(batch)], "the image and the points need one batch shape"
         layer = jnp.arange(math.prod(batch)).reshape(*batch, *[1] * (row.ndim - len(batch)))
-    index = (layer * height + row) * width + column
+    index = ((layer * height + row) * width + column).astype(jnp.uint32)
     flat = jnp.asarray(image).reshape(-1, channels)
     length = len(flat) - (len(row_weights) - 1) * (width + 1)
 

@@ -14,7 +14,7 @@ from ovs_jax.pipeline.bars import Bars, crop, picture_size, with_bars
 from ovs_jax.pipeline.controls import Controls
 from ovs_jax.pipeline.journal import Journal
 from ovs_jax.pipeline.paint import beside, paint
-from ovs_jax.pipeline.render import render_stream
+from ovs_jax.pipeline.render import STILL, render_stream
 from ovs_jax.pipeline.streams import Spool, noting, prefetch
 from ovs_jax.pipeline.zoom import centered, least_zoom, zoomed
 from ovs_jax.stabilizers import find_stabilizer
@@ -32,15 +32,18 @@ def plan_stabilized(clip: Clip, bars: Bars, controls: Controls, journal: Journal
         model = model._replace(config=dataclasses.replace(model.config, stabilizer=swapped))
     steps, notes = noting(analyze_clip(clip, bars, model, controls.ignore), lambda step: step)
     plan = ((next(notes), move) for move in find_stabilizer(model.config.stabilizer.name)(steps, canvas, model))
-    for step, move in _zoomed_in(plan, controls.max_zoom) if controls.max_zoom > 1 else plan:
+
+    def noted(planned: Planned) -> Planned:
         if journal:
-            journal.add(step, move, canvas)
-        yield step, move
+            journal.add(*planned, canvas)
+        return planned
+
+    return map(noted, _zoomed_in(plan, controls.max_zoom) if controls.max_zoom > 1 else plan)
 
 
 def stabilize_clip(clip: Clip, bars: Bars, controls: Controls, journal: Journal | None = None) -> Output:
     """The steadied frames, with the bars left where they are."""
-    return _run(clip, bars, plan_stabilized(clip, bars, controls, journal), controls)
+    return _run(clip, bars, plan_stabilized(clip, bars, controls, journal), controls, rehearse=True)
 
 
 def render_clip(clip: Clip, bars: Bars, warps: Iterable[np.ndarray], model: Model) -> Output:
@@ -60,8 +63,8 @@ def render_clip(clip: Clip, bars: Bars, warps: Iterable[np.ndarray], model: Mode
 
 def expand_clip(clip: Clip, pad: int, model: Model) -> Output:
     """The frames unmoved, with `pad` more pixels of the scene on every side."""
-    still = Move(np.zeros((2, 2, 2), np.float32))
-    return _run(clip, Bars(), ((step, still) for step in analyze_clip(clip, Bars(), model)), Controls(model), pad)
+    plan = ((step, Move(STILL)) for step in analyze_clip(clip, Bars(), model))
+    return _run(clip, Bars(), plan, Controls(model), pad, rehearse=True)
 
 
 def check_pad(pad: int, size: tuple[int, int]) -> None:
@@ -94,7 +97,13 @@ def analyze_clip(clip: Clip, bars: Bars, model: Model, ignore: np.ndarray | None
 
 
 def render_planned(
-    clip: Clip, bars: Bars, plan: Iterable[tuple[Link, np.ndarray]], controls: Controls, pad: int = 0
+    clip: Clip,
+    bars: Bars,
+    plan: Iterable[tuple[Link, np.ndarray]],
+    controls: Controls,
+    pad: int = 0,
+    *,
+    rehearse: bool = False,
 ) -> Output:
     """The second reading, given each frame's link and warp."""
     model, compared = controls.model, controls.view == "compare"
@@ -104,17 +113,20 @@ def render_planned(
     frames, originals = noting(
         clip.frames(), lambda frame: frame if any(bars) or compared else frame._replace(planes=())
     )
-    inputs = ((crop(frame.planes, bars), link) for (link, _), frame in zip(plan, frames, strict=True))
-    for planes, unseen in render_stream(inputs, warps, clip.levels, canvas_for(clip, bars, model), model, pad):
+    pictures, links = (crop(frame.planes, bars) for frame in frames), (link for link, _ in plan)
+    canvas = canvas_for(clip, bars, model)
+    for planes, unseen in render_stream(pictures, links, warps, clip.levels, canvas, model, pad, rehearse=rehearse):
         original = next(originals)
         planes = paint(planes, next(used), clip.levels, black=controls.black, view=controls.view)
         planes = with_bars(planes, original.planes, bars)
         yield original._replace(planes=beside(original.planes, planes, clip.turns) if compared else planes), unseen
 
 
-def _run(clip: Clip, bars: Bars, plan: Iterable[Planned], controls: Controls, pad: int = 0) -> Output:
+def _run(
+    clip: Clip, bars: Bars, plan: Iterable[Planned], controls: Controls, pad: int = 0, *, rehearse: bool = False
+) -> Output:
     with contextlib.closing(prefetch(((step.link, move.warp) for step, move in plan), ahead=32)) as ahead:
-        yield from render_planned(clip, bars, ahead, controls, pad)
+        yield from render_planned(clip, bars, ahead, controls, pad, rehearse=rehearse)
 
 
 def _zoomed_in(plan: Iterable[Planned], most: float) -> Iterator[Planned]:

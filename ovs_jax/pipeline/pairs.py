@@ -25,7 +25,7 @@ def map_pairs(
 ) -> Iterator[tuple[T, list[Any]]]:
     """For each job of a note and some pairs: the note, and `function` of each pair as NumPy arrays."""
     free = devices.free_devices()
-    each = 1 if free[0].platform == "cpu" else min(math.ceil(_NODES_AT_ONCE / math.prod(canvas.shape)), _MOST_PAIRS)
+    each = min(math.ceil(_NODES_AT_ONCE / math.prod(canvas.shape)), _MOST_PAIRS) if devices.on_accelerator() else 1
     shape = (len(free), each) if len(free) > 1 else (each,)
     size, run = math.prod(shape), _program(function, canvas, model.config, free)
     notes: collections.deque[tuple[T, int]] = collections.deque()

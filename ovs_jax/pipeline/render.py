@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax import Array
 
-from ovs_jax.devices import fetched
+from ovs_jax.devices import fetched, on_accelerator
 from ovs_jax.pipeline.iterative import expand_iteratively
 from ovs_jax.pipeline.streams import noting
 from ovs_jax.pipeline.thumbnails import padded, thumbnails
 from ovs_jax.synthesis.border import plan_border
-from ovs_jax.synthesis.draw import draw, draw_from_canvas
-from ovs_jax.synthesis.layout import PlaneLayout, outside_tiles, plane_layouts, shown_rows
-from ovs_jax.synthesis.window import slide
+from ovs_jax.synthesis.draw import Drawn, draw, draw_from_canvas
+from ovs_jax.synthesis.layout import PlaneLayout, locate, plane_layouts
+from ovs_jax.synthesis.window import empty_ring, slide
 from ovs_jax.types import Canvas, Levels, Link, Model, Nearby, Planes, Thumbnails
+
+STILL = np.zeros((2, 2, 2), np.float32)  # The warp that moves nothing.
 
 
 class Rendered(NamedTuple):
@@ -35,82 +36,77 @@ class _Held(NamedTuple):
 
 
 class _Setup(NamedTuple):
-    layouts: list[PlaneLayout]
+    layouts: tuple[PlaneLayout, ...]
     blacks: np.ndarray  # What each plane shows where no frame saw; NaN for the nearest seen pixel.
     levels: Levels
     canvas: Canvas
     model: Model
 
 
-_Drawn = list[tuple[Array, Array]]  # Each plane, and its unseen pixels.
-
-
 def render_stream(
-    frames: Iterable[tuple[Planes, Link]],
+    frames: Iterable[Planes],
+    links: Iterable[Link],
     warps: Iterable[np.ndarray],
     levels: Levels,
     canvas: Canvas,
     model: Model,
     pad: int = 0,
+    *,
+    rehearse: bool = False,
 ) -> Iterator[Rendered]:
     """Each frame moved by its warp and filled from its neighbours, `pad` pixels larger on every side.
 
     A warp is a mesh (see `ops.mesh`) of displacements from output to input, as shares of the frame's width
-    and height. A frame's warp is asked for only after the frame itself.
+    and height. A frame's warp is asked for only after its link. With `rehearse`, the programs for a coarse mesh
+    are made ready before the first link is asked for, while another thread finds it.
     """
     frames = iter(frames)
     first = next(frames)
-    sizes = [(plane.shape[0], plane.shape[1]) for plane in first[0]]
-    layouts = plane_layouts(sizes, levels.peak, canvas, pad, model.config.fusion.tiles)
+    sizes = [(plane.shape[0], plane.shape[1]) for plane in first]
+    layouts = plane_layouts(sizes, levels.peak, canvas, pad, model.config.fusion.tiles, whole=on_accelerator())
     blacks = np.full(len(layouts), np.nan, "f4") if model.config.synthesis.fill else np.array(levels.black, "f4")
-    schedule = _chained if model.config.synthesis.schedule == "chained" else _iterative
     setup = _Setup(layouts, blacks, levels, canvas, model)
-    for drawn in fetched(schedule(itertools.chain([first], frames), iter(warps), setup)):
-        planes = tuple(_trim(plane, layout) for (plane, _), layout in zip(drawn, layouts, strict=True))
-        yield Rendered(planes, _trim(drawn[0][1], layouts[0]))
+    linked = ((planes, link) for link, planes in zip(links, itertools.chain([first], frames), strict=True))
+    if model.config.synthesis.schedule == "chained":
+        drawn = _chained(linked, iter(warps), setup, first if rehearse else None)
+    else:
+        drawn = _iterative(linked, iter(warps), setup)
+    for planes, unseen in fetched(drawn):
+        yield Rendered(tuple(map(_trim, planes, layouts)), _trim(unseen, layouts[0]))
 
 
-def _chained(frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray], setup: _Setup) -> Iterator[_Drawn]:
+def _chained(
+    frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray], setup: _Setup, rehearsal: Planes | None
+) -> Iterator[Drawn]:
     layouts, blacks, levels, canvas, model = setup
-    config, full = model.config.synthesis, layouts[0]
-    lines = tuple(
-        ((np.arange(count + 1) * tile - pad + 0.5) * (side / length) - 0.5).astype(np.float32)
-        for count, tile, pad, side, length in zip(full.tiles, full.tile, full.pad, canvas.size, full.size, strict=True)
-    )
-    borders = model.config.for_borders()
+    config, ring = model.config.for_borders(), None
 
     def hold(planes: Planes, link: Link) -> _Held:
-        return _Held(padded(planes), thumbnails(planes, levels, canvas, model.config), link)
+        return _Held(padded(planes), thumbnails(planes, levels, canvas, config), link)
 
-    for ring, center in slide(itertools.starmap(hold, frames), config.reach):
-        warp = next(warps)
-        shown = {layout: shown_rows(warp, layout) for layout in set(layouts)}
-        outside = outside_tiles(shown[full], full)
+    def output(ring: _Held, center: np.int32, warp: np.ndarray) -> Drawn:
+        rows, corners, outside = locate(warp, layouts, canvas)
         nearby = Nearby(ring.link, ring.thumbnails, np.float32(levels.peak), center)
-        border = plan_border(nearby, warp, outside, lines, model.variables.get("fusion"), canvas, borders)
-        yield [
-            draw(stack, center, shown[layout], border, np.int32(index), blacks[index], layout)
-            for index, (stack, layout) in enumerate(zip(ring.planes, layouts, strict=True))
-        ]
+        border = plan_border(nearby, corners, outside, model.variables.get("fusion"), canvas, config, layouts[0].whole)
+        return draw(ring.planes, nearby, rows, border, blacks, layouts, canvas, config)
+
+    if rehearsal:
+        ring = empty_ring(hold(rehearsal, Link.broken(canvas)), config.synthesis.reach)
+        output(ring, np.int32(0), STILL)
+    for held, center in slide(itertools.starmap(hold, frames), config.synthesis.reach, ring):
+        yield output(held, center, next(warps))
 
 
-def _iterative(frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray], setup: _Setup) -> Iterator[_Drawn]:
+def _iterative(frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray], setup: _Setup) -> Iterator[Drawn]:
     layouts, blacks, levels, canvas, model = setup
     frames, originals = noting(frames, lambda frame: frame[0])
     for expanded in expand_iteratively(frames, levels, canvas, model):
-        warp = next(warps)
-        yield [
-            draw_from_canvas(
-                plane,
-                shown_rows(warp, layout),
-                expanded.image[..., index],
-                expanded.seen,
-                blacks[index],
-                layout,
-                canvas,
-            )
-            for index, (plane, layout) in enumerate(zip(padded(next(originals)), layouts, strict=True))
+        rows = dict(zip(dict.fromkeys(layouts), locate(next(warps), layouts, canvas).rows, strict=True))
+        drawn = [
+            draw_from_canvas(plane, rows[layout], expanded.image[..., k], expanded.seen, blacks[k], layout, canvas)
+            for k, (plane, layout) in enumerate(zip(padded(next(originals)), layouts, strict=True))
         ]
+        yield [plane for plane, _ in drawn], drawn[0][1]
 
 
 def _trim(plane: Any, layout: PlaneLayout) -> np.ndarray:

@@ -1,51 +1,65 @@
 """Streams: threads for them, and forks of them. Decoding, OpenCV and XLA release the interpreter's lock."""
 
 import collections
+import contextlib
 import itertools
-import os
 import pickle
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
+import cv2
 import jax
 
 T = TypeVar("T")
 U = TypeVar("U")
-_WORKERS = min(os.cpu_count() or 1, 8)
+_WORKERS = min(cv2.getNumberOfCPUs(), 8)
 
 
 def parallel_map(
     function: Callable[[T], U], items: Iterable[T], workers: int = _WORKERS, ahead: int = _WORKERS
 ) -> Generator[U, None, None]:
-    """`map` on threads, in order, reading at most `ahead` items early. The threads use the caller's JAX device."""
+    """`map` on threads, in order, reading at most `ahead` items early."""
+    pending: collections.deque[Future[U]] = collections.deque()
+    with _threads(function, workers) as submit:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def prefetch(items: Iterable[T], ahead: int = 2) -> Generator[T, None, None]:
+    """The same items, produced up to `ahead` early on another thread, which starts at once. Close it to stop that."""
+    iterator, end = iter(items), object()
+
+    def fetch() -> Generator[Any, None, None]:
+        with _threads(lambda _: next(iterator, end), 1) as submit:
+            pending = collections.deque(map(submit, range(ahead)))
+            yield
+            while (item := pending.popleft().result()) is not end:
+                pending.append(submit(0))
+                yield item
+
+    next(results := fetch())
+    return results
+
+
+@contextlib.contextmanager
+def _threads(function: Callable[[T], U], workers: int) -> Iterator[Callable[[T], Future[U]]]:
+    """A way to start calls of `function`, with the caller's JAX device. Those not begun by the end are dropped."""
     pool, device = ThreadPoolExecutor(workers), jax.default_device.value
 
     def call(item: T) -> U:
         with jax.default_device(device):
             return function(item)
 
-    pending: collections.deque[Future[U]] = collections.deque()
     try:
-        for item in items:
-            pending.append(pool.submit(call, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield lambda item: pool.submit(call, item)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-def prefetch(items: Iterable[T], ahead: int = 2) -> Generator[T, None, None]:
-    """The same items, produced up to `ahead` early on another thread."""
-    iterator, end = iter(items), object()
-    results: Generator[Any, None, None] = parallel_map(lambda _: next(iterator, end), itertools.repeat(0), 1, ahead)
-    try:
-        yield from itertools.takewhile(lambda item: item is not end, results)
-    finally:
-        results.close()
 
 
 class Spool(Generic[T]):

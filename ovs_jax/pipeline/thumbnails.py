@@ -43,8 +43,16 @@ def thumbnails(frame: Planes, levels: Levels, canvas: Canvas, config: Config) ->
 
 
 def padded(frame: Planes) -> Planes:
-    """Each plane as `ops.sample.bicubic_padded` takes it."""
-    return tuple(cv2.copyMakeBorder(plane, *CUBIC_MARGINS, *CUBIC_MARGINS, cv2.BORDER_REPLICATE) for plane in frame)
+    """Each plane as `ops.sample.bicubic_stored` takes it."""
+
+    def store(plane: np.ndarray) -> np.ndarray:
+        before, after = CUBIC_MARGINS
+        if plane.dtype != np.uint8:
+            return cv2.copyMakeBorder(plane, before, after, before, after, cv2.BORDER_REPLICATE)
+        to_words = -plane.shape[1] % 4 + 4 - before
+        return cv2.copyMakeBorder(plane, before, after, before, to_words, cv2.BORDER_REPLICATE).view("<u4")
+
+    return tuple(map(store, frame))
 
 
 def _quarter(image: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from ovs_jax.stabilizers.path import Correction, Spans, smooth_within
 from ovs_jax.stabilizers.surveyed import Surveyed, camera_motion, missing, rim, similarity_warp, survey_all
@@ -55,7 +55,7 @@ def _plan(
     def excess(correction: Correction) -> np.ndarray:
         shown = np.exp(correction.log_g)[:, None] * edge + correction.e[:, None]
         unseen = missing(shown, coverage, canvas).mean(1) * perimeter_per_area
-        lasting = gaussian_filter1d(unseen, _LASTING / typical, mode="constant")
+        lasting = scipy.ndimage.gaussian_filter1d(unseen, _LASTING / typical, mode="constant")
         return np.maximum(np.minimum(lasting, unseen) / _UNSEEN, unseen / _UNSEEN_AT_ONCE)
 
     return smooth_within(motion, spans, ease, settled, excess)

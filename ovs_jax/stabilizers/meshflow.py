@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from ovs_jax.stabilizers.profiles import MESH, smooth_profiles, vertex_paths
 from ovs_jax.stabilizers.surveyed import as_pairs, vertices
@@ -30,4 +30,4 @@ def adaptive_strength(paths: np.ndarray, canvas: Canvas) -> np.ndarray:
     affine = np.linalg.pinv(basis) @ as_pairs(np.diff(paths, axis=0, prepend=paths[:1]).reshape(len(paths), -1))
     travel = np.linalg.norm(affine[:, 2] / canvas.size[::-1], axis=1)
     larger, smaller = np.linalg.svd(affine[:, :2] + np.eye(2), compute_uv=False).T
-    return gaussian_filter1d(np.minimum(0.95 - 1.93 * travel, 5.83 * smaller / larger - 4.88).clip(0), 1)
+    return scipy.ndimage.gaussian_filter1d(np.minimum(0.95 - 1.93 * travel, 5.83 * smaller / larger - 4.88).clip(0), 1)

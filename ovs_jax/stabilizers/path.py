@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solveh_banded
+import scipy
 
 from ovs_jax.config import StabilizerConfig
 
@@ -115,4 +115,4 @@ def _solve(
         right[i : count - 2 + i] -= taps[i].conj() * constant
         for j in range(i + 1):
             bands[i - j, j : count - 2 + j] += taps[i].conj() * taps[j]
-    return np.concatenate([settled, solveh_banded(bands[:, fixed:], right[fixed:], lower=True)])
+    return np.concatenate([settled, scipy.linalg.solveh_banded(bands[:, fixed:], right[fixed:], lower=True)])

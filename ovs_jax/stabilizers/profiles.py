@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, map_coordinates, minimum_filter1d
+import scipy
 
 from ovs_jax.stabilizers.surveyed import (
     Surveyed,
@@ -76,11 +76,12 @@ def vertex_paths(links: list[Link], canvas: Canvas) -> np.ndarray:
 
 def _ease(moves: np.ndarray, frames: list[Surveyed], span: float, canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
     """Give up the slow part of the moves, as far as is needed to stay within what some frame saw, and in shape."""
-    slow, edge = gaussian_filter1d(moves, max(_GENTLE * span, 0.5), 0, mode="nearest"), rim(canvas)
+    slow, edge = scipy.ndimage.gaussian_filter1d(moves, max(_GENTLE * span, 0.5), 0, mode="nearest"), rim(canvas)
     rows, columns = moves.shape[1:]
     at = ((edge.imag / canvas.height + 0.5) * rows - 0.5, (edge.real / canvas.width + 0.5) * columns - 0.5)
     whole, part = (
-        np.array([map_coordinates(each, at, order=1, mode="nearest") for each in field]) for field in (moves, slow)
+        np.array([scipy.ndimage.map_coordinates(each, at, order=1, mode="nearest") for each in field])
+        for field in (moves, slow)
     )
     coverage, levels = np.array([frame.coverage for frame in frames]), np.linspace(0, 1, 11)
     depth = np.array([missing(edge + whole - given * part, coverage, canvas).max(1) for given in levels])
@@ -90,5 +91,7 @@ def _ease(moves: np.ndarray, frames: list[Surveyed], span: float, canvas: Canvas
     fit = np.linalg.pinv(np.stack([points, points.conj()], 1)) @ slow.reshape(len(slow), -1).T
     kept = np.minimum(kept, _SQUASH / (2 * np.abs(fit[1]) + 1e-9))
     width = max(span / 4, 1)
-    kept = gaussian_filter1d(minimum_filter1d(kept, 2 * round(1.5 * width) + 1), width, mode="nearest")
+    kept = scipy.ndimage.gaussian_filter1d(
+        scipy.ndimage.minimum_filter1d(kept, 2 * round(1.5 * width) + 1), width, mode="nearest"
+    )
     return moves - (1 - kept)[:, None, None] * slow, kept < 0.5

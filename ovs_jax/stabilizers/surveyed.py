@@ -5,8 +5,9 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-from scipy.ndimage import map_coordinates
+import scipy
 
 from ovs_jax.config import Config
 from ovs_jax.devices import fetched
@@ -75,7 +76,7 @@ def missing(shown: np.ndarray, coverage: np.ndarray, canvas: Canvas) -> np.ndarr
     """How far each of the points `shown` (frames, points) lies beyond what any frame saw."""
     row, column = _cells(shown, coverage.shape[1:], canvas)
     frame = np.broadcast_to(np.arange(len(shown))[:, None], row.shape)
-    depth = map_coordinates(coverage, [frame, row, column], order=1, mode="nearest")
+    depth = scipy.ndimage.map_coordinates(coverage, [frame, row, column], order=1, mode="nearest")
     outside = np.maximum(np.abs(shown.real) - canvas.width / 2, np.abs(shown.imag) - canvas.height / 2)
     return np.maximum(np.maximum(-depth, outside - 0.9 * canvas.pad), 0)
 
@@ -85,7 +86,8 @@ def similarity_warp(wobble: np.ndarray, log_g: complex, e: complex, canvas: Canv
     cell = canvas.padded_size[1] // wobble.shape[1]
     output = vertices(tuple(max(side // cell, 2) for side in canvas.size), canvas)
     shown = np.exp(log_g) * output + e
-    wobble = map_coordinates(wobble, _cells(shown, wobble.shape, canvas), order=1, mode="nearest")
+    row, column = (each.astype(np.float32) for each in _cells(shown, wobble.shape, canvas))
+    wobble = as_complex(cv2.remap(as_pairs(wobble), column, row, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
     return as_warp(shown - wobble - output, canvas)
 
 

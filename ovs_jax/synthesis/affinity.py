@@ -15,12 +15,16 @@ _NEARNESS = 3.0  # σ in cells.
 _OFFSETS = np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1].reshape(2, -1).T  # Each tap's (a, b).
 
 
-def extrapolated_flow(inputs: FineInputs) -> Array:
-    """B⁰: the measured flow where it is confident, and elsewhere the confident flow around it.
-    Propagation only diffuses, so its start must already reach the canvas's edge."""
-    wide = spread(inputs.aligned_to_ref, inputs.confidence, (1, 3, 9), prior=0.02)
-    trust = inputs.confidence / (inputs.confidence + 0.1)
-    return wide + trust * (inputs.aligned_to_ref - wide)
+def extrapolated_flow(inputs: FineInputs, spacing: int = 1) -> Array:
+    """B⁰: the measured flow where it is confident, and elsewhere the confident flow around it; the nodes are
+    `spacing` cells apart. Propagation only diffuses, so its start must already reach the canvas's edge."""
+    sigmas = tuple(cells / spacing for cells in (1, 3, 9))
+    return measured_over(spread(inputs.aligned_to_ref, inputs.confidence, sigmas, prior=0.02), inputs)
+
+
+def measured_over(flow: Array, inputs: FineInputs) -> Array:
+    """The measured flow where it is confident, and `flow` elsewhere."""
+    return flow + inputs.confidence / (inputs.confidence + 0.1) * (inputs.aligned_to_ref - flow)
 
 
 def fixed_affinity(inputs: FineInputs) -> Array:

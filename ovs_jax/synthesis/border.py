@@ -1,80 +1,98 @@
-"""The plan of an output frame's border: for each tile that looks outside the frame, its sources and their mix."""
+"""The plan of an output frame's border: sources and their mix, at each corner of the tiles that look outside."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from ovs_jax.compiled import compiled, storable
 from ovs_jax.config import Config
-from ovs_jax.ops import mesh
 from ovs_jax.synthesis import chain, cues
-from ovs_jax.synthesis.fuse import Comparison, choose_sources, compare
-from ovs_jax.synthesis.mix import Sources, by_formula, by_network
+from ovs_jax.synthesis.fuse import Comparison, choose_sources, compare, reach_beyond, visibility, weigh_frames
+from ovs_jax.synthesis.mix import Mix, by_network
 from ovs_jax.types import Canvas, Nearby, Variables
 
-TILES_AT_ONCE = 64
+_CORNERS_AT_ONCE = 128
+
+
+@storable
+class Corners(NamedTuple):
+    """The plan at some points. Every array is (points, n), so that a tile fetches a corner's as one row."""
+
+    tracks: Array  # n is frames × 2: where it lies in each nearby frame, in analysis pixels.
+    weight: Array  # n is frames: the formula's.
+    frame: Array  # n is sources, as for the rest: those chosen, numbered as in `chain.distances`.
+    vote: Array  # How much each means to the tiles around the point.
+    mix: Mix
 
 
 @storable
 class Border(NamedTuple):
-    """The tiles of an output frame that look outside the reference, in batches of `TILES_AT_ONCE`."""
+    """The tiles of an output frame that look outside the reference."""
 
-    used: Array  # The entries past this many are filler.
-    tiles: Array  # Each one's number, row by row.
-    sources: Sources
+    used: Array  # How many there are.
+    tiles: Array  # Each one's number, row by row; then filler.
+    rows: Array  # (rows + 1, columns + 1): each tile corner's row in `corners`.
+    corners: Corners
 
 
-@compiled("canvas", "config")
+@compiled("canvas", "config", "whole")
 def plan_border(
     nearby: Nearby,
-    warp: Array,
+    shown: Array,
     outside: Array,
-    lines: tuple[Array, Array],
     variables: Variables | None,
     canvas: Canvas,
     config: Config,
+    whole: bool,
 ) -> Border:
-    """Find the sources of each tile marked `outside`; the work grows with the border's area.
+    """Plan each corner of the tiles marked `outside`, once; the work grows with the border's area.
 
-    `lines` are the y and the x, in analysis pixels, of the first pixel of each row and column of tiles,
-    and of one more. `variables` are the fusion network's.
+    `shown` are the points at all tiles' corners, and `variables` are the fusion network's. With `whole`, as an
+    accelerator prefers, one batch has room for every corner, and no loop's length waits on the data.
     """
-    ys, xs = lines
-    scale = jnp.array([canvas.width, canvas.height])
-    shown = jnp.stack(jnp.meshgrid(xs, ys), -1) + mesh.on_grid(warp, ys, xs, canvas.size) * scale
-    batches = -(-outside.size // TILES_AT_ONCE)
-    needed = outside.sum()
-    tiles = jnp.flatnonzero(outside, size=batches * TILES_AT_ONCE).reshape(batches, TILES_AT_ONCE)
+    around = jnp.pad(outside, 1)
+    needed = around[:-1, :-1] | around[:-1, 1:] | around[1:, :-1] | around[1:, 1:]
+    size = needed.size if whole else _CORNERS_AT_ONCE
+    batches = -(-needed.size // size)
+    places = jnp.flatnonzero(needed, size=batches * size).reshape(batches, size)
     comparison = compare(nearby, canvas, config.synthesis.reach)
 
     @jax.jit  # So that finding its shapes is the only trace.
-    def plan_batch(tile: Array) -> Sources:
-        row, column = jnp.divmod(tile, outside.shape[1])
-        corners = shown[row + np.array([[0], [0], [1], [1]]), column + np.array([[0], [1], [0], [1]])]
-        return plan_tiles(nearby, comparison, corners, variables, canvas, config)
+    def plan_batch(place: Array) -> Corners:
+        return plan_corners(nearby, comparison, shown.reshape(-1, 2)[place], variables, canvas, config)
 
-    def add_batch(batch: Array, sources: Sources) -> Sources:
-        return jax.tree.map(lambda whole, part: whole.at[batch].set(part), sources, plan_batch(tiles[batch]))
+    def add_batch(batch: Array, corners: Corners) -> Corners:
+        return jax.tree.map(lambda rows, part: rows.at[batch].set(part.ravel()), corners, plan_batch(places[batch]))
 
-    empty = jax.tree.map(lambda part: jnp.zeros((batches, *part.shape), part.dtype), plan_batch.eval_shape(tiles[0]))
-    return Border(needed, tiles, jax.lax.fori_loop(0, -(-needed // TILES_AT_ONCE), add_batch, empty))
-
-
-def plan_tiles(
-    nearby: Nearby, comparison: Comparison, corners: Array, variables: Variables | None, canvas: Canvas, config: Config
-) -> Sources:
-    """The sources of tiles whose corners show `corners` (4, tiles, 2) of the reference, in analysis pixels."""
-    sizes, reach = config.fusion.network, config.synthesis.reach
-    points = jnp.stack([corners, cues.anchors(corners, canvas)] if sizes else [corners])
-    tracks = chain.follow(nearby.links, nearby.center, points.reshape(-1, 2), canvas, reach).reshape(-1, *points.shape)
-    overlay = None if nearby.links.overlay is None else jnp.asarray(nearby.links.overlay)[nearby.center]
-    choice = choose_sources(
-        comparison, tracks[:, 0], overlay, canvas, config.synthesis.sources, own_first=sizes is not None
+    empty = jax.tree.map(lambda part: jnp.zeros((batches, part.size), part.dtype), plan_batch.eval_shape(places[0]))
+    corners = jax.lax.fori_loop(0, 1 if whole else -(-needed.sum() // size), add_batch, empty)
+    return Border(
+        outside.sum(),
+        jnp.flatnonzero(outside, size=outside.size),
+        jnp.maximum(jnp.cumsum(needed) - 1, 0).reshape(needed.shape),
+        jax.tree.map(lambda rows: rows.reshape(places.size, -1), corners),
     )
-    if sizes is None:
-        return by_formula(nearby, choice, corners, canvas, reach)
-    assert variables is not None
-    return by_network(nearby, choice, tracks, variables, canvas, config)
+
+
+def plan_corners(
+    nearby: Nearby, comparison: Comparison, points: Array, variables: Variables | None, canvas: Canvas, config: Config
+) -> Corners:
+    """The plan at `points` (N, 2) of the reference, in analysis pixels."""
+    is_learned, reach = config.fusion.network is not None, config.synthesis.reach
+    starts = jnp.stack([points, cues.anchors(points, canvas)] if is_learned else [points])
+    tracks = chain.follow(nearby.links, nearby.center, starts.reshape(-1, 2), canvas, reach).reshape(-1, *starts.shape)
+    overlay = None if nearby.links.overlay is None else jnp.asarray(nearby.links.overlay)[nearby.center]
+    weight, offset = weigh_frames(comparison, jax.lax.stop_gradient(tracks[:, 0]), overlay, canvas)
+    choice = choose_sources(tracks[:, 0], weight, offset, canvas, config.synthesis.sources, own_first=is_learned)
+    mix, depth = Mix(choice.offset), reach_beyond(choice.position, points, canvas)
+    if is_learned:
+        assert variables is not None
+        mix = by_network(nearby, choice, tracks, variables, canvas, config)
+    if mix.falloff is not None:
+        depth = jnp.where(depth < 0, depth * mix.falloff, depth)
+    worth = choice.weight * visibility(depth) * (1 if mix.factor is None else mix.factor)
+    vote = jax.lax.stop_gradient(worth / (worth.sum(0) + 1e-36))
+    corners = Corners(tracks[:, 0], weight, choice.frame, vote, mix)
+    return jax.tree.map(lambda each: each.swapaxes(0, 1).reshape(len(points), -1), corners)

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 
 from ovs_jax.ops import mesh
+from ovs_jax.ops.apart import apart
 from ovs_jax.types import Canvas, Link
 
 
@@ -14,7 +15,7 @@ def both_ways(forward: Array, similarities: Array, canvas: Canvas) -> Array:
     nodes = canvas.nodes().reshape(-1, 2)
 
     def moved(points: Array, way: int) -> Array:
-        return jnp.dot(points, similarities[way, :2, :2].T, precision="highest") + similarities[way, :2, 2]
+        return apart(mesh.project, similarities[way], points)
 
     own = forward + (nodes - moved(nodes, 0)).reshape(forward.shape)
     start = jax.lax.fori_loop(0, 2, lambda _, start: moved(nodes - canvas.read(own, start), 1), moved(nodes, 1))

@@ -1,16 +1,18 @@
-"""What the fusion network is told about each source of each tile's corner. Arrays are (sources, 4, tiles, ...).
+"""What the fusion network is told about each source of each point. Arrays end in (sources, points).
 
-Each corner has an anchor just inside the reference, where a source can be held against the truth. A cue is either a
-number, or a move in analysis pixels that might bring the source nearer to its true place.
+Each point has an anchor just inside the reference, where a source can be held against the truth. A cue is either a
+number, or a move (x, y) in analysis pixels that might bring the source nearer to its true place.
 """
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ovs_jax.ops.sample import depth_inside, patches
+from ovs_jax.ops.apart import apart
+from ovs_jax.ops.sample import clamp, depth_inside, patches
 from ovs_jax.synthesis import chain
 from ovs_jax.synthesis.fuse import Choice, of_frames
 from ovs_jax.types import Canvas, Nearby
@@ -18,7 +20,7 @@ from ovs_jax.types import Canvas, Nearby
 _PATCH = 5  # Pixels of a thumbnail.
 _MEAN, _SLOPE = ((np.eye(_PATCH - 1, _PATCH, 1) + sign * np.eye(_PATCH - 1, _PATCH)) for sign in (1, -1))
 # From a patch to the level, and the two derivatives, between each four of its pixels.
-_BETWEEN = np.vstack([np.kron(_MEAN, _MEAN) / 4, np.kron(_MEAN, _SLOPE) / 2, np.kron(_SLOPE, _MEAN) / 2], dtype="f4")
+_BETWEEN = np.stack([np.kron(_MEAN, _MEAN) / 4, np.kron(_MEAN, _SLOPE) / 2, np.kron(_SLOPE, _MEAN) / 2], dtype="f4")
 
 
 class Cues(NamedTuple):
@@ -37,38 +39,38 @@ def anchors(points: Array, canvas: Canvas, margin: float = 2) -> Array:
 
 
 def from_tracks(nearby: Nearby, choice: Choice, tracks: Array, canvas: Canvas, reach: int) -> Cues:
-    """`tracks` (frames, 2, 4, tiles, 2) are the corners' and their anchors'.
+    """`tracks` (frames, 2, points, 2) are the points' and their anchors'.
 
     While a point is out of sight its motion is a guess; once in sight it is measured. So the moves are how far the
     point would have gone at a measured speed, less how far it was guessed to go.
     """
     before, after, own = chain.steps_of(nearby.links, nearby.center, tracks)
-    speeds = jnp.concatenate([own[:, :, 0], own[:, :, 0] - own[:, :, 1]], -1)  # Its own, and beside its anchor.
+    own = jnp.moveaxis(own, -1, 0)
+    speeds = jnp.concatenate([own[..., 0, :], own[..., 0, :] - own[..., 1, :]])  # Its own, and beside its anchor.
     depth = jnp.minimum(*(depth_inside(each[:, :, 0], *canvas.size) for each in (before, after)))
-    reachable = chain.reachable(nearby.links, nearby.center, reach)[1:].reshape(reach, 2, 1, 1)
-    seen = (jnp.clip(depth / 2, 0, 1) * reachable)[..., None]
-    running = np.tri(reach, dtype=np.float32)
+    seen = clamp(depth / 2, 0, 1) * chain.reachable(nearby.links, nearby.center, reach)[1:].reshape(reach, 2, 1)
+    steps = jnp.concatenate([jnp.ones_like(speeds[:1]), speeds])  # (5, reach, 2, points)
 
-    def total(values: Array) -> Array:
-        return jnp.tensordot(running, values, 1, precision="highest")
+    def total(values: Array, over: np.ndarray) -> Array:
+        return jnp.einsum("ij,...jsp->...isp", over.astype(np.float32), values, precision="highest")
 
     step, side = jnp.divmod(jnp.maximum(choice.frame - 1, 0), 2)
-    is_other, is_earlier = (choice.frame > 0)[:, None, :, None], (side == 1)[:, None, :, None]
-    hidden = total(jnp.concatenate([jnp.ones_like(seen), speeds], -1) * (1 - seen))
-    hidden = of_frames(hidden.reshape(-1, *hidden.shape[2:]), 2 * step + side) * is_other
-    count, guessed = hidden[..., :1], hidden[..., 1:]
-    numbers, moves, seen_so_far = [jnp.log1p(count[..., 0])], [guessed], total(seen)
+    is_other, running = choice.frame > 0, np.tri(reach)
+    hidden = total(steps * (1 - seen), running).reshape(len(steps), 2 * reach, -1)
+    hidden = jax.vmap(of_frames, (0, None))(hidden, 2 * step + side) * is_other
+    count, guessed = hidden[0], hidden[1:]
+    numbers, moves, seen_so_far = [jnp.log1p(count)], [guessed], total(seen, running)
     for memory, sides in ((1.5, (1,)), (6.0, (1, -1))):
-        weight = seen * jnp.exp(-seen_so_far / memory)
-        mass = weight.sum(0)
-        mean = jnp.concatenate([mass / (mass + 0.1), (weight * speeds).sum(0) / (mass + 0.1)], -1)
+        weight = apart(lambda seen, so_far, memory=memory: seen * jnp.exp(-so_far / memory), seen, seen_so_far)
+        sums = total(weight * steps, np.ones((1, reach)))
+        mean = sums / (sums[0] + 0.1)
         for sign in sides:
-            measured = jnp.where(is_earlier == (sign > 0), mean[1], mean[0])
-            numbers.append(measured[..., 0])
-            moves.append(sign * count * measured[..., 1:] - measured[..., :1] * guessed)
-    numbers += [jnp.log1p(step + 1.0)[:, None] * is_other[..., 0], 1.0 - is_other[..., 0]]
+            measured = jnp.where((side == 1) == (sign > 0), mean[:, :, 1], mean[:, :, 0])
+            numbers.append(measured[0])
+            moves.append(sign * count * measured[1:] - measured[0] * guessed)
+    numbers += [jnp.log1p(step + 1.0) * is_other, 1.0 - is_other]
     numbers += [jnp.log(choice.weight + 1e-6) / 4, _soft(depth_inside(tracks[0, 0], *canvas.size))]
-    return Cues(numbers, [move[..., part : part + 2] for move in moves for part in (0, 2)])
+    return Cues(numbers, [move[part : part + 2] for move in moves for part in (0, 2)])
 
 
 def from_pictures(nearby: Nearby, slot: Array, points: Array, share: Array, canvas: Canvas) -> Cues:
@@ -76,35 +78,31 @@ def from_pictures(nearby: Nearby, slot: Array, points: Array, share: Array, canv
     its mismatch, and the move that would match it, by one step of Lucas-Kanade."""
     numbers, moves = [_soft(depth_inside(points, *canvas.size))], []
     for level, gray in enumerate(nearby.thumbnails.gray):
-        sums = patches(jnp.asarray(gray), points / 4**level, slot[:, None], _BETWEEN.reshape(-1, _PATCH, _PATCH))
-        middle, dx, dy = sums.reshape(3, -1, *points.shape[:-1])
+        pixels = patches(jnp.asarray(gray), points / 4**level, slot, _PATCH)
+        middle, dx, dy = (jnp.tensordot(each, pixels, 1, precision="highest") for each in _BETWEEN)
         error = sum(middle[:, k : k + 1] * share[k] for k in range(len(share))) - middle
-        products = (error, error * error, dx * dx, dx * dy, dy * dy, dx * error, dy * error)
-        e, ee, xx, xy, yy, xe, ye = (_mean(each) for each in products)
+        e, ee, xx, xy, yy, xe, ye = apart(_moments, error, dx, dy)
         variance = jnp.maximum(ee - e * e, 0)
         prior = 1 + 0.02 * (xx + yy) + 0.3 * variance
         a, c = xx + prior, yy + prior
-        move = jnp.stack([c * xe - xy * ye, a * ye - xy * xe], -1) / (a * c - xy * xy)[..., None]
+        move = jnp.stack([c * xe - xy * ye, a * ye - xy * xe]) / (a * c - xy * xy)
         numbers += [jnp.log1p(each) / 4 for each in (xx + yy, variance, e * e)]
         moves.append(move * 4**level)
     return Cues(numbers, moves)
 
 
-def network_input(cues: Cues, corners: Array, canvas: Canvas) -> Array:
+def network_input(cues: Cues, points: Array, canvas: Canvas) -> Array:
     """Every cue as numbers, with moves measured outward and along the frame's edge, so that all edges look alike."""
-    outward = corners - anchors(corners, canvas, 8)
+    outward = points - anchors(points, canvas, 8)
     x, y = jnp.moveaxis(outward / (jnp.linalg.norm(outward, axis=-1, keepdims=True) + 1e-3), -1, 0)
-    turned = [
-        each
-        for move in cues.moves
-        for each in (move[..., 0] * x + move[..., 1] * y, jnp.abs(move[..., 1] * x - move[..., 0] * y))
-    ]
+    turned = [each for move in cues.moves for each in (move[0] * x + move[1] * y, jnp.abs(move[1] * x - move[0] * y))]
     return jnp.stack(jnp.broadcast_arrays(*cues.numbers, *(_soft(4 * each) for each in turned)), -1)
 
 
-def _mean(patch: Array) -> Array:
-    """As a product, which XLA runs faster on a CPU than a reduction."""
-    return jnp.tensordot(np.full(len(patch), 1 / len(patch), np.float32), patch, 1, precision="highest")
+def _moments(e: Array, x: Array, y: Array) -> list[Array]:
+    """Means over a patch. Written out as sums, which XLA runs faster on a CPU than reductions."""
+    products = ((e, jnp.ones(len(e))), (e, e), (x, x), (x, y), (y, y), (x, e), (y, e))
+    return [jnp.asarray(sum(p * q for p, q in zip(a, b, strict=True))) / len(e) for a, b in products]
 
 
 def _soft(length: Array) -> Array:

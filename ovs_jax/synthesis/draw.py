@@ -1,11 +1,11 @@
-"""Draws one plane of an output frame: the frame's own pixels where it has them, its neighbours' elsewhere.
+"""Draws an output frame: the frame's own pixels where it has them, its neighbours' elsewhere.
 
 The output is cut into square tiles, and only the tiles that look outside the frame get the border's work.
 Every pixel is resampled once, from the decoded plane, at that plane's own size and type.
 """
 
-import math
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import jax
@@ -14,113 +14,93 @@ import numpy as np
 from jax import Array
 
 from ovs_jax.compiled import compiled
+from ovs_jax.config import Config
 from ovs_jax.ops import mesh
-from ovs_jax.ops.sample import bicubic, bicubic_padded, bicubic_whole, bilinear, depth_inside, stretch
-from ovs_jax.synthesis.border import TILES_AT_ONCE, Border
-from ovs_jax.synthesis.fuse import visibility
+from ovs_jax.ops.apart import apart
+from ovs_jax.ops.sample import bicubic, bicubic_stored, bilinear, clamp, depth_inside, rounded
+from ovs_jax.synthesis.border import Border
 from ovs_jax.synthesis.layout import PlaneLayout, Points, shown_by_tiles
-from ovs_jax.synthesis.mix import Sources
-from ovs_jax.types import Canvas
+from ovs_jax.synthesis.tiles import mix_tiles, tile_sources
+from ovs_jax.types import Canvas, Nearby
 
 T = TypeVar("T")
+Drawn = tuple[list[Array], Array]  # Each plane, and the mask of the first one's pixels that no frame saw.
+_TILES_AT_ONCE = 32
 
 
-@compiled("layout")
+@compiled("layouts", "canvas", "config")
 def draw(
-    ring: Array,
-    center: Array,
-    rows: Points,
+    rings: tuple[Array, ...],
+    nearby: Nearby,
+    rows: list[Points],
     border: Border,
-    plane: Array,
-    black: Array,
-    layout: PlaneLayout,
-) -> tuple[Array, Array]:
-    """The plane, and the mask of its pixels that no frame saw.
+    blacks: Array,
+    layouts: tuple[PlaneLayout, ...],
+    canvas: Canvas,
+    config: Config,
+) -> Drawn:
+    """`rings` hold each plane of the nearby frames, as `bicubic_stored` takes them; `rows` are from `locate`.
+    Unseen pixels take their plane's level in `blacks`, or the nearest seen pixel's if that is NaN."""
+    groups = [(layout, [k for k, each in enumerate(layouts) if each == layout]) for layout in dict.fromkeys(layouts)]
+    size = len(border.tiles) if layouts[0].whole else _TILES_AT_ONCE
 
-    `ring` (frames, H + 3, W + 3) holds this plane of the nearby frames, padded for bicubic sampling, and
-    `plane` is its number; `rows` are from `shown_rows`. Unseen pixels take the level `black`, or the nearest seen
-    pixel's if that is NaN.
-    """
+    def draw_own(layout: PlaneLayout, planes: list[int], x: Array, y: Array) -> dict[int, Array]:
+        return {k: _quantize(bicubic_stored(rings[k], nearby.center, x, y), rings[k], layout) for k in planes}
 
-    def draw_batch(batch: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        output, unseen = state
-        tile, sources = jax.tree.map(lambda array: array[batch], (border.tiles, border.sources))
-        places = jnp.divmod(tile, layout.tiles[1])
-        corners = jnp.stack(places, -1) * np.array(layout.tile)
-        shown = jax.vmap(lambda row, column: shown_by_tiles(rows, row, column, 1, layout))(*places)
-        own = [axis.reshape(len(tile), -1) for axis in shown]
-        mixed, seen = mix_tiles(ring, own, sources, plane, layout)
-        is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0
-        missing = ~is_own & ~seen
-        fused = _quantize(jnp.where(missing & ~jnp.isnan(black), black, mixed), ring, layout)
-        fused = jnp.where(is_own, _read_tiles(output, corners, layout), fused)
-        return _write_tiles(output, corners, fused, layout), _write_tiles(unseen, corners, missing, layout)
+    def draw_batch(batch: Array, drawn: Drawn) -> Drawn:
+        outputs, unseen = list(drawn[0]), drawn[1]
+        tiles = border.tiles[jnp.minimum(batch * size + np.arange(size), border.used - 1)]
+        row, column = jnp.divmod(tiles, layouts[0].tiles[1])
+        corners = border.rows[row + np.array([[0], [0], [1], [1]]), column + np.array([[0], [1], [0], [1]])]
+        sources = tile_sources(nearby, border.corners, corners, canvas, config)
+        for (layout, planes), points in zip(groups, rows, strict=True):
+            shown = jax.vmap(partial(shown_by_tiles, points, count=1, layout=layout))(row, column)
+            own = tuple(axis.reshape(len(tiles), -1) for axis in shown)
+            mixed, seen = mix_tiles(rings, own, sources, planes, layout)
+            starts = jnp.stack([row, column], -1) * np.array(layout.tile)
+            is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0
+            for k, values in zip(planes, mixed, strict=True):
+                values = _quantize(jnp.where(seen | jnp.isnan(blacks[k]), values, blacks[k]), rings[k], layout)
+                values = jnp.where(is_own, _read_tiles(outputs[k], starts, layout), values)
+                outputs[k] = _write_tiles(outputs[k], starts, values, layout)
+            if 0 in planes:
+                unseen = _write_tiles(unseen, starts, ~is_own & ~seen, layout)
+        return outputs, unseen
 
-    def draw_own(plane: Array) -> Array:
-        sample = bicubic_whole(plane, ring.shape[2])
-        return _by_bands(lambda points: _quantize(sample(points), ring, layout), rows, layout)
-
-    own_pixels = _unfused(draw_own, center, ring.reshape(len(ring), -1)[center])
-    start = (own_pixels, jnp.zeros(own_pixels.shape, bool))
-    return jax.lax.fori_loop(0, -(-border.used // TILES_AT_ONCE), draw_batch, start)
-
-
-def mix_tiles(
-    ring: Array, own: list[Array], sources: Sources, plane: Array | int, layout: PlaneLayout
-) -> tuple[Array, Array]:
-    """The sources' weighted mean, (tiles, pixels), where the reference's x and y are `own`; and whether any saw it."""
-
-    def within_tile(values: Array) -> Array:
-        blend = stretch(math.isqrt(len(values)), *(np.arange(side) / side for side in layout.tile))
-        return jnp.dot(values.T, blend.T, precision=jax.lax.Precision.HIGHEST)
-
-    def add_source(sums: tuple[Array, ...], source: Sources) -> tuple[tuple[Array, ...], None]:
-        points = jnp.stack([own[k] + within_tile(source.shift[..., k] * layout.extent[1 - k]) for k in (0, 1)], -1)
-        values = bicubic_padded(ring[..., None], points, source.slot[:, None])[..., 0]
-        depth = jax.lax.stop_gradient(depth_inside(points, *layout.size)) * layout.detail
-        if source.gain is not None and source.falloff is not None:
-            values *= within_tile(source.gain)
-            depth = jnp.where(depth < 0, depth * within_tile(source.falloff), depth)
-        values += within_tile(source.offset[..., plane] * layout.peak)
-        weight = within_tile(source.weight) * visibility(depth)
-        return (sums[0] + weight * values, sums[1] + weight, sums[2] + weight * (depth >= 0)), None
-
-    (total, weight, seen), _ = jax.lax.scan(jax.checkpoint(add_source), (jnp.zeros_like(own[0]),) * 3, sources)
-    scale = 1 / jax.lax.stop_gradient(jnp.maximum(weight, 1e-36))  # Or the gradient would square a tiny weight.
-    return total * scale / jnp.maximum(weight * scale, 1e-6), seen > 0
+    own: dict[int, Array] = {}
+    for (layout, planes), points in zip(groups, rows, strict=True):
+        own |= _by_bands(partial(draw_own, layout, planes), points, layout)
+    start = ([own[k] for k in range(len(layouts))], jnp.zeros(own[0].shape, bool))
+    return jax.lax.fori_loop(0, 1 if layouts[0].whole else -(-border.used // size), draw_batch, start)
 
 
 @compiled("layout", "canvas")
 def draw_from_canvas(
     padded: Array, rows: Points, expanded: Array, seen: Array, black: Array, layout: PlaneLayout, canvas: Canvas
 ) -> tuple[Array, Array]:
-    """As `draw`, with the border read from the iterative schedule's `expanded` canvas and its mask `seen`."""
-    sample = bicubic_whole(padded.ravel(), padded.shape[1])
+    """As `draw` for one plane, with the border from the iterative schedule's `expanded` canvas and its mask `seen`."""
 
-    def band(points: Array) -> tuple[Array, Array]:
+    def band(x: Array, y: Array) -> tuple[Array, Array]:
+        points = jnp.stack([x, y], -1)
         is_own = depth_inside(points, *layout.size) >= 0
         place = mesh.rescale(points, layout.extent, canvas.size) + canvas.pad
         found = (bilinear(seen[..., None], place)[..., 0] >= 0.5) & (depth_inside(place, *canvas.padded_size) >= 0)
         border = jnp.where(found | jnp.isnan(black), bicubic(expanded[..., None], place)[..., 0], black)
-        return _quantize(jnp.where(is_own, sample(points), border), padded, layout), ~is_own & ~found
+        values = jnp.where(is_own, bicubic_stored(padded[None], 0, x, y), border)
+        return _quantize(values, padded, layout), ~is_own & ~found
 
     return _by_bands(band, rows, layout)
 
 
-def _by_bands(function: Callable[[Array], T], rows: Points, layout: PlaneLayout) -> T:
-    """`function` of every pixel's point, a row of tiles at a time, so that the work stays in the processor's cache."""
+def _by_bands(function: Callable[[Array, Array], T], rows: Points, layout: PlaneLayout) -> T:
+    """`function` of every pixel's x and y, by rows of tiles, so that the work stays in a CPU's cache."""
 
     def band(row: Array) -> T:
-        x, y = shown_by_tiles(rows, row, 0, layout.tiles[1], layout)
-        return _unfused(lambda x, y: function(jnp.stack([x, y], -1)), row, x, y)
+        return apart(function, *shown_by_tiles(rows, row, 0, layout.tiles[1], layout))
 
-    return jax.tree.map(lambda each: each.reshape(-1, each.shape[-1]), jax.lax.map(band, jnp.arange(layout.tiles[0])))
-
-
-def _unfused(function: Callable[..., T], unknown: Array, *arguments: Array) -> T:
-    """`function`, compiled apart from the code around it, which would keep XLA from vectorising it on a CPU.
-    XLA moves nothing into or out of a branch, so this is one, on a number that is `unknown` until it runs."""
-    return jax.lax.cond(unknown >= 0, function, function, *arguments)
+    numbers = jnp.arange(layout.tiles[0])
+    bands = jax.vmap(band)(numbers) if layout.whole else jax.lax.map(band, numbers)
+    return jax.tree.map(lambda each: each.reshape(-1, each.shape[-1]), bands)
 
 
 def _read_tiles(plane: Array, corners: Array, layout: PlaneLayout) -> Array:
@@ -135,4 +115,4 @@ def _write_tiles(plane: Array, corners: Array, tiles: Array, layout: PlaneLayout
 def _quantize(values: Array, like: Array, layout: PlaneLayout) -> Array:
     if jnp.issubdtype(like.dtype, jnp.floating):
         return values.astype(like.dtype)
-    return jnp.clip(values + 0.5, 0, layout.peak).astype(jnp.int32).astype(like.dtype)
+    return rounded(clamp(values, 0, layout.peak)).astype(jnp.uint8 if like.dtype == jnp.uint32 else like.dtype)

@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ovs_jax.compiled import compiled
+from ovs_jax.compiled import compiled, storable
 from ovs_jax.ops import mesh
 from ovs_jax.ops.sample import depth_inside, stretch_line
 from ovs_jax.types import Canvas
@@ -28,9 +29,21 @@ class PlaneLayout:
     pad: tuple[float, float]  # How far the output reaches past the frame.
     peak: float  # The highest level.
     detail: float  # Analysis pixels in one of this plane's.
+    whole: bool  # Drawn in one go, as an accelerator prefers; otherwise in pieces that fit a CPU's cache.
 
 
-def plane_layouts(sizes: list[tuple[int, int]], peak: float, canvas: Canvas, pad: int, along: int) -> list[PlaneLayout]:
+@storable
+class Located(NamedTuple):
+    """The points of the input that an output frame shows."""
+
+    rows: list[Points]  # For each layout that differs from those before it.
+    corners: Array  # (rows + 1, columns + 1, 2): at the tiles' corners, in analysis pixels.
+    outside: Array  # (rows, columns): which tiles look outside the frame.
+
+
+def plane_layouts(
+    sizes: list[tuple[int, int]], peak: float, canvas: Canvas, pad: int, along: int, *, whole: bool = False
+) -> tuple[PlaneLayout, ...]:
     """Layouts for planes of these sizes, in tiles that are whole in every subsampled plane. A square frame
     has about `along` of them on a side."""
     height, width = sizes[0]
@@ -38,21 +51,32 @@ def plane_layouts(sizes: list[tuple[int, int]], peak: float, canvas: Canvas, pad
     tiles = (math.ceil((height + 2 * pad) / tile), math.ceil((width + 2 * pad) / tile))
 
     def layout(size: tuple[int, int]) -> PlaneLayout:
-        y, x = (2 ** round(math.log2(whole / part)) for whole, part in zip(sizes[0], size, strict=True))
+        y, x = (2 ** round(math.log2(full / part)) for full, part in zip(sizes[0], size, strict=True))
         extent = (height / y, width / x)
         return PlaneLayout(
-            size, extent, (tile // y, tile // x), tiles, (pad / y, pad / x), peak, canvas.width / extent[1]
+            size, extent, (tile // y, tile // x), tiles, (pad / y, pad / x), peak, canvas.width / extent[1], whole
         )
 
-    return [layout(size) for size in sizes]
+    return tuple(map(layout, sizes))
 
 
-@compiled("layout")
-def shown_rows(warp: Array, layout: PlaneLayout) -> Points:
-    """The points (rows + 1, W) that evenly spaced rows of the output show: at least two rows for each of the
-    warp's own, or every row. The rows between are blended as they are needed, and never stored."""
+@compiled("layouts", "canvas")
+def locate(warp: Array, layouts: tuple[PlaneLayout, ...], canvas: Canvas) -> Located:
+    """Where a warp sends the output."""
+    rows, full = [_shown_rows(warp, layout) for layout in dict.fromkeys(layouts)], layouts[0]
+    ys, xs = (
+        ((np.arange(count + 1) * tile - pad + 0.5) * (side / length) - 0.5).astype(np.float32)
+        for count, tile, pad, side, length in zip(full.tiles, full.tile, full.pad, canvas.size, full.size, strict=True)
+    )
+    moves = mesh.on_grid(warp, jnp.asarray(ys), jnp.asarray(xs), canvas.size) * np.array(canvas.size[::-1])
+    return Located(rows, moves + np.dstack(np.meshgrid(xs, ys)), _outside_tiles(rows[0], full))
+
+
+def _shown_rows(warp: Array, layout: PlaneLayout) -> Points:
+    """The points (rows + 1, W) that evenly spaced rows of the output show: at least two in a tile, and four for
+    three of the warp's own; or every row. The rows between are blended as they are needed, and never stored."""
     height, width = (side * count for side, count in zip(layout.tile, layout.tiles, strict=True))
-    most = max(layout.size[0] // (2 * len(warp)), 1)
+    most = max(min(3 * layout.size[0] // (4 * len(warp)), layout.tile[0] // 2), 1)
     apart = max(rows for rows in range(1, most + 1) if not layout.tile[0] % rows)
     ys, xs = jnp.arange(0, height + 1, apart) - layout.pad[0], jnp.arange(width) - layout.pad[1]
     down = mesh.along(warp * np.array(layout.extent[::-1], np.float32), ys, layout.extent[0], 0)
@@ -61,15 +85,14 @@ def shown_rows(warp: Array, layout: PlaneLayout) -> Points:
 
 
 def shown_by_tiles(rows: Points, row: Array, column: Array | int, count: int, layout: PlaneLayout) -> Points:
-    """The points (tile's height, count × its width) of `count` tiles side by side, from `shown_rows`."""
+    """The points (tile's height, count × its width) of `count` tiles side by side, from `Located.rows`."""
     own = (len(rows[0]) - 1) // layout.tiles[0]
     start, shape = (row * own, column * layout.tile[1]), (own + 1, count * layout.tile[1])
     blend = stretch_line(own + 1, np.arange(layout.tile[0]) / layout.tile[0])
     return tuple(jnp.dot(blend, jax.lax.dynamic_slice(axis, start, shape), precision="highest") for axis in rows)
 
 
-@compiled("layout")
-def outside_tiles(rows: Points, layout: PlaneLayout) -> Array:
+def _outside_tiles(rows: Points, layout: PlaneLayout) -> Array:
     """Which tiles hold a pixel that looks outside the frame. Of blended rows, only the first and last can."""
     own = (len(rows[0]) - 1) // layout.tiles[0]
     ends = [axis[:-1] for axis in rows], [axis[1:] + (axis[:-1] - axis[1:]) * (own / layout.tile[0]) for axis in rows]

@@ -1,45 +1,45 @@
-"""How much of each chosen source a tile takes, from where, and how sharp: by the formula, or by the fusion network."""
+"""How much of each chosen source a point takes, from where, and how sharp: by the formula, or by the fusion network."""
 
-import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from ovs_jax.compiled import storable
 from ovs_jax.config import Config
-from ovs_jax.ops.sample import bilinear, depth_inside, stretch
+from ovs_jax.ops.sample import bilinear, depth_inside
 from ovs_jax.synthesis import chain, cues
 from ovs_jax.synthesis.fuse import Choice, of_frames, visibility
 from ovs_jax.types import Canvas, Nearby, Variables
 
 
 @storable
-class Sources(NamedTuple):
-    """The frames that each tile draws on. Arrays are (sources, 4, tiles, ...), given at the tile's corners.
-    A source shows `gain` × its pixel + `offset`."""
+class Mix(NamedTuple):
+    """What is done with each source of each point, (sources, points, ...). What is None is left as it is."""
 
-    slot: Array  # (sources, tiles), in the ring of frames.
-    shift: Array  # From the reference to the source, as a share of the frame's width and height.
-    weight: Array
-    offset: Array  # For each plane, as a share of the full range. It may be given on a finer square than the corners.
-    gain: Array | None = None
+    offset: Array  # For each plane, as a share of the full range.
+    move: Array | None = None  # From the source's track, in analysis pixels.
+    factor: Array | None = None  # On the formula's weight.
+    gain: Array | None = None  # On the sharp frame's pixel.
+    soft: Array | None = None  # How much to add of the first thumbnail.
     falloff: Array | None = None  # Scales how fast the weight falls past the source's edge.
 
 
-def by_formula(nearby: Nearby, choice: Choice, corners: Array, canvas: Canvas, reach: int) -> Sources:
-    """The sources as they were chosen."""
-    slot = (nearby.center + jnp.asarray(chain.distances(reach))[choice.frame]) % len(nearby.links.connected)
-    shift = (choice.position - corners) / jnp.array([canvas.width, canvas.height])
-    return Sources(slot, shift, choice.weight, choice.offset)
+def slots_of(nearby: Nearby, frame: Array, reach: int) -> Array:
+    """Where in the ring the frames of `chain.distances` are."""
+    return (nearby.center + jnp.asarray(chain.distances(reach))[frame]) % len(nearby.links.connected)
+
+
+def colors(nearby: Nearby, level: int, slot: Array, points: Array) -> Array:
+    """A thumbnail's planes at `points` in analysis pixels, as shares of the full range."""
+    return bilinear(jnp.asarray(nearby.thumbnails.planes[level]), points / 4**level, slot) / nearby.peak
 
 
 def by_network(
     nearby: Nearby, choice: Choice, tracks: Array, variables: Variables, canvas: Canvas, config: Config
-) -> Sources:
-    """The network's changes to the formula, for corners and anchors with these `tracks`; the first source is the
+) -> Mix:
+    """The network's changes to the formula, for points and anchors with these `tracks`; the first source is the
     reference. It makes no colours of its own: it moves, weighs and softens the sources, and matches them to the
     reference's edge, so it serves planes of any kind and depth."""
     from ovs_jax.models.mixer import Mixer  # Flax takes a while to import, and `fast` never needs it.
@@ -47,33 +47,18 @@ def by_network(
     sizes, reach = config.fusion.network, config.synthesis.reach
     assert sizes is not None
     tracks, known = jax.lax.stop_gradient((tracks, choice))
-    corners, anchors = tracks[0, 0], of_frames(tracks[:, 1], choice.frame)
-    slot = by_formula(nearby, choice, corners, canvas, reach).slot
+    anchors, slot = of_frames(tracks[:, 1], known.frame), slots_of(nearby, known.frame, reach)
     worth = known.weight * visibility(depth_inside(known.position, *canvas.size))
     share = worth / (worth.sum(0) + 1e-36)
     given = cues.from_tracks(nearby, known, tracks, canvas, reach)
     given += cues.from_pictures(nearby, slot, anchors, jnp.ones(1), canvas)
     given += cues.from_pictures(nearby, slot, known.position, share, canvas) + cues.Cues([share], [])
-    change = Mixer(sizes).bind(variables)(cues.network_input(given, corners, canvas), share)
-    move = sum(gate[..., None] * move for gate, move in zip(change.moves, given.moves, strict=True))
-    choice = choice._replace(position=choice.position + move, weight=choice.weight * change.weight)
-
-    def colors(level: int, points: Array) -> Array:
-        small = jnp.asarray(nearby.thumbnails.planes[level])
-        return bilinear(small, points / 4**level, slot[:, None]) / nearby.peak
-
-    def finer(values: Array) -> Array:
-        """From a tile's corners to about every pixel of the first thumbnail."""
-        way = np.linspace(0, 1, math.ceil(math.sqrt(config.canvas.area) / config.fusion.tiles) + 1)
-        return jnp.einsum("fc,sc...->sf...", stretch(2, way, way), values, precision="highest")
-
-    position, offset = jax.lax.stop_gradient(choice.position), choice.offset * change.exposure[..., None]
+    change = Mixer(sizes).bind(variables)(cues.network_input(given, tracks[0, 0], canvas), share)
+    move = jnp.moveaxis(sum(gate * move for gate, move in zip(change.moves, given.moves, strict=True)), 0, -1)
+    position, offset = jax.lax.stop_gradient(known.position + move), known.offset * change.exposure[..., None]
     for level, part in enumerate(change.match):
-        at_edge = colors(level, anchors)
+        at_edge = colors(nearby, level, slot, anchors)
         offset += part[..., None] * (at_edge[:1] - at_edge)
     for level, part in enumerate(change.soften[1:], 1):
-        offset += part[..., None] * colors(level, position)
-    offset = finer(offset) + finer(change.soften[0])[..., None] * colors(0, finer(position))
-    return by_formula(nearby, choice, corners, canvas, reach)._replace(
-        offset=offset, gain=1 - change.soften[0] - change.soften[1] - change.soften[2], falloff=change.falloff
-    )
+        offset += part[..., None] * colors(nearby, level, slot, position)
+    return Mix(offset, move, change.weight, 1 - change.soften.sum(0), change.soften[0], change.falloff)

@@ -2,15 +2,16 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ovs_jax.config import Config
-from ovs_jax.ops.filters import blur
+from ovs_jax.ops.filters import blur, double, halve
 from ovs_jax.ops.propagate import propagate
 from ovs_jax.ops.sample import pixel_grid
-from ovs_jax.synthesis.affinity import extrapolated_flow, fixed_affinity
+from ovs_jax.synthesis.affinity import extrapolated_flow, fixed_affinity, measured_over
 from ovs_jax.synthesis.fine import FineInputs
 from ovs_jax.types import Variables
 
@@ -25,9 +26,21 @@ def refine(
 ) -> tuple[Array, Variables]:
     """The flow B from the aligned neighbour to the reference over the whole canvas, in cells; and, when
     training, the network's new batch statistics. `inputs` may be a batch; `options` go to the network."""
+    if not config.fine.halved:
+        return _propagated(inputs, 1, variables, config, train, options)
+    say = inputs.confidence + 1e-4 * inputs.shared
+    small = jax.tree.map(halve, inputs._replace(aligned_to_ref=inputs.aligned_to_ref * say))
+    small = small._replace(aligned_to_ref=small.aligned_to_ref / (small.confidence + 1e-4 * small.shared + 1e-12))
+    flow, statistics = _propagated(small, 2, variables, config, train, options)
+    return measured_over(double(flow, inputs.shared.shape[-3:-1]), inputs), statistics
+
+
+def _propagated(
+    inputs: FineInputs, spacing: int, variables: Variables, config: Config, train: bool, options: dict[str, Any]
+) -> tuple[Array, Variables]:
     sizes = config.fine.network
     statistics: Any = {}
-    affinity, initial = fixed_affinity(inputs), extrapolated_flow(inputs)  # XLA drops what is not used.
+    affinity, initial = fixed_affinity(inputs), extrapolated_flow(inputs, spacing)  # XLA drops what is not used.
     if sizes is not None:
         from ovs_jax.models.unet import AffinityUNet  # Flax takes a while to import, and `fast` never needs it.
 
@@ -40,7 +53,7 @@ def refine(
         kappa, flow = jnp.moveaxis(kappa.reshape(*stacked.shape[:-1], -1), -1, 0), flow.reshape(*stacked.shape[:-1], 2)
         flow = flow / config.canvas.stride  # The head speaks in pixels, so that a step of Adam is a small one.
         if sizes.context:
-            flow *= _support(inputs)
+            flow *= _support(inputs, spacing)
         if sizes.base == "formula":
             affinity, initial = affinity * jnp.exp(jnp.clip(kappa, -10, 10)), initial + flow
         else:
@@ -66,10 +79,10 @@ def network_input(inputs: FineInputs) -> Array:
     )
 
 
-def _support(inputs: FineInputs) -> Array:
+def _support(inputs: FineInputs, spacing: int) -> Array:
     """How far the flow head is believed, in 0..1: where there is texture nearby, and anything moves at all.
     Its teacher invents motion on bare walls, and a chain would add that up."""
-    nearby = blur(jnp.concatenate([inputs.confidence, inputs.shared], -1), 4)
+    nearby = blur(jnp.concatenate([inputs.confidence, inputs.shared], -1), 4 / spacing)
     texture = nearby[..., :1] / (nearby[..., 1:] + 1e-4)
     motion = jnp.mean(jnp.abs(inputs.coarse) + jnp.abs(inputs.aligned_to_ref), (-3, -2, -1), keepdims=True)
     return texture**2 / (texture**2 + _BARE**2) * motion**2 / (motion**2 + _STILL**2)

@@ -12,11 +12,12 @@ import numpy as np
 T = TypeVar("T")
 
 
-def slide(items: Iterable[T], reach: int) -> Iterator[tuple[T, np.int32]]:
+def slide(items: Iterable[T], reach: int, ring: T | None = None) -> Iterator[tuple[T, np.int32]]:
     """For each item (a pytree of arrays), the stack of the items within `reach` of it, and its own slot.
 
     The item k places later is at slot (own + k) modulo the stack's length. Slots before the first item and
     after the last are zeros. Each stack is overwritten by the next, so use it before asking for another.
+    The first overwrites `ring`, if one from `empty_ring` is given.
     """
     items = iter(items)
     first = next(items, None)
@@ -24,16 +25,17 @@ def slide(items: Iterable[T], reach: int) -> Iterator[tuple[T, np.int32]]:
         return
     length = 2 * reach + 1
     blank = jax.tree.map(np.zeros_like, first)
-    ring = _empty(blank, length)
+    ring = empty_ring(blank, reach) if ring is None else ring
     for index, item in enumerate(itertools.chain([first], items, itertools.repeat(blank, reach))):
         ring = _store(ring, np.int32(index % length), item)
         if index >= reach:
             yield ring, np.int32((index - reach) % length)
 
 
-@partial(jax.jit, static_argnames="length")
-def _empty(item: T, length: int) -> T:
-    return jax.tree.map(lambda leaf: jnp.zeros((length, *leaf.shape), leaf.dtype), item)
+@partial(jax.jit, static_argnames="reach")
+def empty_ring(like: T, reach: int) -> T:
+    """A stack of zeros for items like this one."""
+    return jax.tree.map(lambda leaf: jnp.zeros((2 * reach + 1, *leaf.shape), leaf.dtype), like)
 
 
 @partial(jax.jit, donate_argnames="ring")

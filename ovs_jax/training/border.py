@@ -10,11 +10,11 @@ from jax import Array
 
 from ovs_jax.devices import AXIS
 from ovs_jax.synthesis.align import Alignment, coarse_stage, ref_to_neighbor, shared_view
-from ovs_jax.synthesis.border import plan_tiles
+from ovs_jax.synthesis.border import plan_corners
 from ovs_jax.synthesis.chain import both_ways
-from ovs_jax.synthesis.draw import mix_tiles
 from ovs_jax.synthesis.fuse import compare
 from ovs_jax.synthesis.refine import refine
+from ovs_jax.synthesis.tiles import mix_tiles, tile_sources
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.windows import Tiles, Window, window_geometry
 from ovs_jax.types import Link, Nearby, Variables
@@ -73,8 +73,9 @@ def _draw_tiles(flows: Any, batch: Window, variables: Variables, config: TrainCo
     def output(tiles: Tiles) -> Array:
         nearby = Nearby(links, thumbnails, layout.peak, tiles.center)
         comparison = compare(jax.lax.stop_gradient(nearby), canvas, pipeline.synthesis.reach)
-        sources = plan_tiles(nearby, comparison, jnp.asarray(tiles.corners), variables.get("fusion"), canvas, pipeline)
-        mix = partial(mix_tiles, own=list(tiles.points), sources=sources, layout=layout)
-        return jnp.stack([mix(ring, plane=plane)[0] for plane, ring in enumerate(planes)])
+        points = jnp.reshape(tiles.corners, (-1, 2))
+        corners = plan_corners(nearby, comparison, points, variables.get("fusion"), canvas, pipeline)
+        sources = tile_sources(nearby, corners, jnp.arange(len(points)).reshape(4, -1), canvas, pipeline)
+        return jnp.stack(mix_tiles(planes, tuple(tiles.points), sources, range(len(planes)), layout)[0])
 
     return jax.vmap(output)(outputs).reshape(batch.tiles.truth.shape)

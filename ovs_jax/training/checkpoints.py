@@ -63,6 +63,15 @@ def save(
     manager.save(step, args=items, metrics=scores, force=True)
 
 
+def as_started(manager: ocp.CheckpointManager, step: int, config: TrainConfig) -> TrainConfig:
+    """A run from before `fine.halved` existed goes on at the full grid and its own steps, whatever its preset says."""
+    saved = _header(Path(manager.directory) / str(step))["config"]["pipeline"]["fine"]
+    if "halved" in saved or not config.pipeline.fine.halved:
+        return config
+    fine = dataclasses.replace(config.pipeline.fine, halved=False, steps=saved["steps"])
+    return dataclasses.replace(config, pipeline=dataclasses.replace(config.pipeline, fine=fine))
+
+
 def restore(
     manager: ocp.CheckpointManager, step: int, shapes: tuple[Variables, Any], config: TrainConfig
 ) -> tuple[Variables, Any]:

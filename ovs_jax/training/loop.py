@@ -37,6 +37,7 @@ def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
         manager = stack.enter_context(checkpoints.open_checkpoints(workdir))
         step = manager.latest_step() or 0
         if step:
+            config = checkpoints.as_started(manager, step, config)
             state = State(*checkpoints.restore(manager, step, state_shapes(config), config))
         else:
             state = jax.jit(partial(new_state, config=config))(starting_variables(config))

@@ -42,7 +42,7 @@ class Lesson(NamedTuple):
 class Window(NamedTuple):
     """Arrays have a row for each frame. A link's row is the later frame's; the first link is broken."""
 
-    planes: tuple[np.ndarray, ...]  # Each (T, H + 3, W + 3): the centres, padded for bicubic sampling.
+    planes: tuple[np.ndarray, ...]  # The centres, as `bicubic_stored` takes them.
     thumbnails: Thumbnails
     views: View | None
     evidence: Evidence | None  # (T - 1, ...): for the links after the first.

@@ -4,6 +4,7 @@ import struct
 from dataclasses import dataclass
 
 import av
+import cv2
 from av.codec.codec import UnknownCodecError
 from av.container import OutputContainer
 from av.sidedata.sidedata import Type
@@ -53,6 +54,8 @@ def add_video_stream(
     context.time_base = stream.time_base = (not counts_frames and first.time_base) or 1 / source.rate
     context.sample_aspect_ratio = source.pixel_aspect
     context.thread_type = "AUTO"
+    if codec.name == "libx264":  # Its own choice is half as many again, which only adds work beside the other stages.
+        context.thread_count = min(cv2.getNumberOfCPUs(), 32)
     context.color_primaries, context.color_trc = first.color_primaries, first.color_trc
     context.colorspace, context.color_range = first.colorspace, first.color_range
     if source.format.startswith("gbr") and context.pix_fmt.startswith("yuv"):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from ovs_jax.errors import InputError
 from ovs_jax.motion import keypoints
@@ -115,7 +115,7 @@ def _unzoomed(meshes: np.ndarray) -> np.ndarray:
     slopes = np.linalg.pinv(np.insert(about.reshape(-1, 2), 2, 1, 1)) @ shown.reshape(len(meshes), -1, 2)
     # The columns' lengths, so that roll does not read as zoom; the mesh's cells are square.
     scale = np.linalg.norm(slopes[:, :2] * (columns, rows), axis=-1) / (columns, rows)
-    scale, offset = gaussian_filter1d(scale, _ZOOM_SIGMA, 0, mode="reflect"), slopes[:, 2].mean(0)
+    scale, offset = scipy.ndimage.gaussian_filter1d(scale, _ZOOM_SIGMA, 0, mode="reflect"), slopes[:, 2].mean(0)
     for mesh, whole, zoom in zip(meshes, shown, scale, strict=True):
         place = ((about - offset) / zoom + 0.5) * (columns, rows) - 0.5
         mesh[:] = resample(whole, place[:, 0, 1], place[0, :, 0]) - about

@@ -1,0 +1,19 @@
+"""A fence against XLA's fusion on a CPU, where a gather that is fused with its neighbours can run ten times slower."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+T = TypeVar("T")
+
+
+def apart(function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)`, compiled by itself on a CPU.
+
+    XLA moves nothing into or out of a branch, so this is one, with the same code on both sides. On an accelerator
+    XLA can see that its condition is constant, and drops it.
+    """
+    either = jax.lax.platform_dependent(cpu=lambda: jax.lax.optimization_barrier(True), default=lambda: jnp.array(True))
+    return jax.lax.cond(either, function, function, *arguments)
