@@ -12,8 +12,10 @@ T = TypeVar("T")
 def apart(function: Callable[..., T], *arguments: Any) -> T:
     """`function(*arguments)`, compiled by itself on a CPU.
 
-    XLA moves nothing into or out of a branch, so this is one, with the same code on both sides. On an accelerator
-    XLA can see that its condition is constant, and drops it.
+    XLA moves nothing into or out of a branch, so this is one that is always taken. On an accelerator XLA can see
+    that, and drops it.
     """
-    either = jax.lax.platform_dependent(cpu=lambda: jax.lax.optimization_barrier(True), default=lambda: jnp.array(True))
-    return jax.lax.cond(either, function, function, *arguments)
+    traced = jax.jit(function)  # So that finding its shapes is the only trace.
+    shapes = traced.eval_shape(*arguments)
+    always = jax.lax.platform_dependent(cpu=lambda: jax.lax.optimization_barrier(True), default=lambda: jnp.array(True))
+    return jax.lax.cond(always, traced, lambda *_: jax.tree.map(jnp.zeros_like, shapes), *arguments)
