@@ -68,11 +68,13 @@ def _match(
     original: np.ndarray, result: np.ndarray, homography: np.ndarray, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The homography and the warp from the result to the original, if tracking bears the rough `homography` out."""
-    size, flags = result.shape[::-1], cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    size = result.shape[::-1]
     points, flat = keypoints.detect(result, 600, _lit(result)), keypoints.flatten(result)
-    for levels in (3, 1):  # Tracking is exact only once the two have the same scale and roll.
+    # Tracking is exact only once the two have the same scale and roll.
+    for levels, kernel in ((3, cv2.INTER_LINEAR), (1, cv2.INTER_CUBIC)):
         if len(points) < _LEAST_POINTS:
             return None
+        flags = kernel | cv2.WARP_INVERSE_MAP
         aligned = cv2.warpPerspective(original, homography, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
         moved, found, mismatch = cv2.calcOpticalFlowPyrLK(
             flat, keypoints.flatten(aligned), points, None, winSize=(16, 16), maxLevel=levels
@@ -88,14 +90,15 @@ def _match(
     left = targets - cv2.perspectiveTransform(points[None], homography)[0]
     vertices = centers(shape) * size - 0.5
     places = np.concatenate([points, vertices.reshape(-1, 2)]).astype(np.float32)
+    bend, ones = np.zeros_like(places), np.ones((len(points), 1), np.float32)
     distance2 = sum((places[:, None, axis] - points[:, axis]) ** 2 for axis in (0, 1))
-    bend = np.zeros_like(places)
     for cells in (6, 2.5, 1.2, 1.2):
         miss = left - bend[: len(points)]
-        length = np.linalg.norm(miss, axis=1)
-        weight = np.exp(-0.5 * distance2 / np.float32(cells * max(size) / _CELLS) ** 2)
-        weight = weight / (1 + (length / (4 * np.median(length) + 0.05)) ** 2)
-        bend += weight @ miss / (weight.sum(1, keepdims=True) + 0.3)
+        length = np.linalg.norm(miss, axis=1, keepdims=True)
+        trusted = np.hstack([miss, ones]) / (1 + (length / (4 * np.median(length) + 0.05)) ** 2)
+        # Held off the tiny numbers that a processor is slow with.
+        sums = np.exp(np.maximum(distance2 * (-0.5 / (cells * max(size) / _CELLS) ** 2), -30)) @ trusted
+        bend += sums[:, :2] / (sums[:, 2:] + 0.3)
     shown = cv2.perspectiveTransform(vertices, homography) + bend[len(points) :].reshape(vertices.shape)
     return homography, (shown - vertices) / size
 
