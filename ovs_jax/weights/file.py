@@ -17,7 +17,7 @@ from ovs_jax.settings import build
 from ovs_jax.types import Model, Variables
 from ovs_jax.weights.frozen import with_frozen, without_frozen
 
-FORMAT, VERSION = "ovs-jax weights", 2
+FORMAT, VERSION = "ovs-jax weights", 3
 _HEADER = "header.json"
 
 
