@@ -154,6 +154,13 @@ def test_weights_of_format_version_1_open():
     assert (model.config.fine.network.width, list(model.variables)) == (4, ["fine"])
 
 
+def test_weights_of_format_version_2_keep_the_full_grid_under_a_halved_preset():
+    path = ROOT / "tests/data/weights_v2.npz"
+    with np.load(path) as file:
+        assert json.loads(str(file["header.json"]))["version"] == 2
+    assert not load_model("standard", path).config.fine.halved
+
+
 def test_a_run_from_before_the_presets_were_halved_resumes_with_its_own_file(tmp_path, capsys):
     workdir = shutil.copytree(ROOT / "tests/data/run_v1", tmp_path / "run")
     config = load_train_config(SMOKE)

@@ -18,7 +18,7 @@ from ovs_jax.settings import build
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.types import Model, Variables
 
-VERSION = 2
+VERSION = 3
 _FREE_ON_RESUMING = (
     "steps",
     "epochs",
@@ -64,12 +64,14 @@ def save(
 
 
 def as_started(manager: ocp.CheckpointManager, step: int, config: TrainConfig) -> TrainConfig:
-    """A run from before `fine.halved` existed goes on at the full grid and its own steps, whatever its preset says."""
-    saved = _header(Path(manager.directory) / str(step))["config"]["pipeline"]["fine"]
-    if "halved" in saved or not config.pipeline.fine.halved:
+    """The settings to resume with. A run of format 1 or 2 keeps what the presets have changed since it started."""
+    header, pipeline = _header(Path(manager.directory) / str(step)), config.pipeline
+    if header["version"] > 2 or not pipeline.fine.halved:
         return config
-    fine = dataclasses.replace(config.pipeline.fine, halved=False, steps=saved["steps"])
-    return dataclasses.replace(config, pipeline=dataclasses.replace(config.pipeline, fine=fine))
+    saved = build(Config, header["config"]["pipeline"])
+    fine = dataclasses.replace(pipeline.fine, halved=False)
+    synthesis = dataclasses.replace(pipeline.synthesis, sources=saved.synthesis.sources)
+    return dataclasses.replace(config, pipeline=dataclasses.replace(pipeline, fine=fine, synthesis=synthesis))
 
 
 def restore(
