@@ -13,7 +13,7 @@ SMOKE = ROOT / "configs/smoke.yaml"
 
 def test_the_default_preset_is_trained_and_fast_has_no_network():
     assert set(load_model().variables) == set(load_model("best").variables) == {"fine", "fusion"}
-    assert load_model("fast") == (Config(fine=FineConfig(halved=True, steps=3)), {})
+    assert load_model("fast") == (Config(fine=FineConfig(halved=True)), {})
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/**/*.yaml")), ids=lambda path: path.stem)

@@ -4,11 +4,11 @@ preset: standard
 pipeline:
   fusion: {network: null}
   synthesis: {reach: 1, sources: 1}
-data: {crop: [280, 560], short_side: 400, max_frames: 400, scenes: 0.1, frames: 2, outputs: 1, tiles: 1, reuse: 3, memory: 200}
+data: {crop: [280, 560], short_side: 400, max_frames: 400, scenes: 0.1, frames: 2, outputs: 1, tiles: 1, reuse: 5, memory: 300}
 optimizer: {learning_rate: 3.0e-3, warmup: 30, halve_every: 2, clip: 1}
 batch: 4
-epoch: 900
-steps: 2000
+epoch: 1800
+steps: 4000
 validation_pairs: 64
-validate_every: 300
+validate_every: 500
 log_every: 100

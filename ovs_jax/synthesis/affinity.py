@@ -27,13 +27,13 @@ def measured_over(flow: Array, inputs: FineInputs) -> Array:
     return flow + inputs.confidence / (inputs.confidence + 0.1) * (inputs.aligned_to_ref - flow)
 
 
-def fixed_affinity(inputs: FineInputs) -> Array:
+def fixed_affinity(inputs: FineInputs, spacing: int = 1) -> Array:
     """κ: a node listens to nodes that are near, of its own colour, off an edge, and confident."""
     say = 10 * (0.03 + inputs.confidence[..., 0]) / (1 + inputs.aligned_edges[..., 0] / _EDGE)
     red, green, blue = jnp.moveaxis(inputs.aligned, -1, 0)
     brightness, warmth, says = _padded(jnp.stack([(red + green + blue) / 3, red - blue, say]))
     difference = sum((_taps(each) - each[..., RADIUS:-RADIUS, RADIUS:-RADIUS]) ** 2 for each in (brightness, warmth))
-    nearness = np.exp(-(_OFFSETS**2).sum(1) / (2 * _NEARNESS**2)).reshape(-1, *[1] * say.ndim)
+    nearness = np.exp(-(_OFFSETS**2).sum(1) / (2 * (_NEARNESS / spacing) ** 2)).reshape(-1, *[1] * say.ndim)
     return nearness.astype(np.float32) * _taps(says) / (1 + difference / _COLOR**2) ** 2
 
 

@@ -40,7 +40,7 @@ def _propagated(
 ) -> tuple[Array, Variables]:
     sizes = config.fine.network
     statistics: Any = {}
-    affinity, initial = fixed_affinity(inputs), extrapolated_flow(inputs, spacing)  # XLA drops what is not used.
+    affinity, initial = fixed_affinity(inputs, spacing), extrapolated_flow(inputs, spacing)  # XLA drops the unused.
     if sizes is not None:
         from ovs_jax.models.unet import AffinityUNet  # Flax takes a while to import, and `fast` never needs it.
 
