@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
+from ovs_jax.ops import mesh
 from ovs_jax.ops.apart import apart
 from ovs_jax.ops.sample import bilinear, clamp, depth_inside, rounded
 from ovs_jax.synthesis import chain
@@ -34,16 +36,21 @@ class Comparison(NamedTuple):
     offset: Array  # (stations, frames × planes): what matches its exposure.
 
 
+def slots_of(nearby: Nearby, frame: ArrayLike, reach: int) -> Array:
+    """Where in the ring the frames of `chain.distances` are."""
+    return (nearby.center + jnp.asarray(chain.distances(reach))[frame]) % len(nearby.links.connected)
+
+
 def compare(nearby: Nearby, canvas: Canvas, reach: int) -> Comparison:
     """Follow probes along the edge into every nearby frame, and pool their errors at each station."""
     links, thumbnails, center = nearby.links, jnp.asarray(nearby.thumbnails.planes[0]), nearby.center
     shape = (max(canvas.height // canvas.cell(), 2), max(canvas.width // canvas.cell(), 2))
     row, column = np.indices(shape)
     inward = np.minimum(np.minimum(row, row[::-1]), np.minimum(column, column[:, ::-1]))
-    places = (np.dstack([column, row]) + 0.5) * np.divide(canvas.size, shape)[::-1] - 0.5
-    probes, stations = (jnp.array(places[each]) for each in (inward < _RIM, (inward == 0) & ((row + column) % 2 == 0)))
+    places = mesh.vertices(shape, canvas.size)
+    probes, stations = places[inward < _RIM], places[(inward == 0) & ((row + column) % 2 == 0)]
     positions = chain.follow(links, center, probes, canvas, reach)
-    slots = (center + chain.distances(reach)) % len(thumbnails)
+    slots = slots_of(nearby, np.arange(len(positions)), reach)
     colors = bilinear(thumbnails, positions, slots[:, None])
     errors = [(plane[0] - plane) / nearby.peak for plane in jnp.unstack(colors, axis=-1)]
     sums = jnp.stack([jnp.ones_like(errors[0]), sum(error**2 for error in errors) / len(errors), *errors])

@@ -9,8 +9,8 @@ from jax import Array
 from ovs_jax.compiled import storable
 from ovs_jax.config import Config
 from ovs_jax.ops.sample import bilinear, depth_inside
-from ovs_jax.synthesis import chain, cues
-from ovs_jax.synthesis.fuse import Choice, of_frames, visibility
+from ovs_jax.synthesis import cues
+from ovs_jax.synthesis.fuse import Choice, of_frames, slots_of, visibility
 from ovs_jax.types import Canvas, Nearby, Variables
 
 
@@ -24,11 +24,6 @@ class Mix(NamedTuple):
     gain: Array | None = None  # On the sharp frame's pixel.
     soft: Array | None = None  # How much to add of the first thumbnail.
     falloff: Array | None = None  # Scales how fast the weight falls past the source's edge.
-
-
-def slots_of(nearby: Nearby, frame: Array, reach: int) -> Array:
-    """Where in the ring the frames of `chain.distances` are."""
-    return (nearby.center + jnp.asarray(chain.distances(reach))[frame]) % len(nearby.links.connected)
 
 
 def colors(nearby: Nearby, level: int, slot: Array, points: Array) -> Array:

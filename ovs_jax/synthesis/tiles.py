@@ -13,9 +13,9 @@ from ovs_jax.config import Config
 from ovs_jax.ops.apart import apart
 from ovs_jax.ops.sample import bicubic_stored, depth_inside, stretch
 from ovs_jax.synthesis.border import Corners
-from ovs_jax.synthesis.fuse import visibility
+from ovs_jax.synthesis.fuse import slots_of, visibility
 from ovs_jax.synthesis.layout import PlaneLayout, Points
-from ovs_jax.synthesis.mix import colors, slots_of
+from ovs_jax.synthesis.mix import colors
 from ovs_jax.types import Canvas, Nearby
 
 

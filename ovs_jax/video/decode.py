@@ -76,10 +76,8 @@ def decode_file(path: Path, damage: set[float], start: float = 0) -> Generator[a
     file is broken is added to `damage`."""
     with open_input(path) as container:
         stream = video_stream(container, path)
-        stream.thread_type, stream.thread_count = (
-            "AUTO",
-            min(max(cv2.getNumberOfCPUs() // 2, 1), 16),
-        )  # Two readings run.
+        stream.thread_type = "AUTO"
+        stream.thread_count = min(max(cv2.getNumberOfCPUs() // 2, 1), 16)  # Two readings run.
         # The other containers have no index, or no timestamps to find a frame by.
         if start > 0 and container.format.name.startswith(("mov", "matroska")) and stream.time_base:
             container.seek(int((start - 1) / stream.time_base), stream=stream)
