@@ -25,7 +25,8 @@ def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """As `jax.jit` with these static arguments. Where JAX has a cache folder, the traces are kept in it too."""
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
-        signature, plain = inspect.signature(function), jax.jit(function, static_argnames=static)
+        signature = inspect.signature(function)
+        plain = functools.cache(lambda platform: _jit(function, platform, static_argnames=static))
         programs: dict[Any, Callable[..., Any]] = {}
 
         @functools.wraps(function)
@@ -33,10 +34,11 @@ def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
             given = signature.bind(*positional, **named).arguments
             fixed = {name: given.pop(name) for name in static}
             leaves, structure = jax.tree.flatten(given)
-            folder = jax.config.values["jax_compilation_cache_dir"]
-            if not folder or "://" in folder or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-                return plain(**given, **fixed)
-            device = free_devices()[0]
+            folder, device = jax.config.values["jax_compilation_cache_dir"], free_devices()[0]
+            if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+                return plain(None)(**given, **fixed)
+            if not folder or "://" in folder:
+                return plain(device.platform)(**given, **fixed)
             key = (device.platform, *fixed.values(), structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
 
             def trace() -> jax.export.Exported:
@@ -48,7 +50,7 @@ def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
             if key not in programs:
                 path = Path(folder, _name(function, (jax.export.default_export_platform(), *key)))
                 with _TRACING:
-                    programs[key] = programs.get(key) or _program(function, _kept(path, trace))
+                    programs[key] = programs.get(key) or _program(function, _kept(path, trace), device.platform)
             return programs[key](*leaves)
 
         return call
@@ -67,12 +69,19 @@ def storable(bundle: T) -> T:
     return cast(T, jax.export.register_namedtuple_serialization(bundle, serialized_name=f"ovs_jax.{bundle.__name__}"))
 
 
-def _program(function: Callable[..., Any], exported: jax.export.Exported) -> Callable[..., Any]:
+def _jit(function: Callable[..., Any], platform: str | None, **options: Any) -> Callable[..., Any]:
+    """XLA uses only half of a CPU's 512-bit vectors unless it is told to."""
+    return jax.jit(
+        function, compiler_options={"xla_cpu_prefer_vector_width": 512} if platform == "cpu" else None, **options
+    )
+
+
+def _program(function: Callable[..., Any], exported: jax.export.Exported, platform: str) -> Callable[..., Any]:
     def run(*leaves: Any) -> Any:
         return exported.call(*leaves)
 
     run.__name__ = function.__name__  # For profiles.
-    return jax.jit(run)
+    return _jit(run, platform)
 
 
 def _name(function: Callable[..., Any], key: tuple[Any, ...]) -> str:

@@ -10,7 +10,7 @@ import pytest
 from jax.test_util import check_grads
 from scipy import ndimage
 
-from ovs_jax.ops import filters, mesh, sample, splat
+from ovs_jax.ops import filters, mesh, runs, sample, splat
 from ovs_jax.ops.cost_volume import cost_volume
 from ovs_jax.ops.propagate import propagate
 from ovs_jax.pipeline.thumbnails import padded
@@ -178,8 +178,7 @@ def test_a_mesh_on_a_grid_is_the_mesh_at_its_points(shape):
 def test_stored_planes_sample_as_plain_ones_do(width, dtype):
     rng = np.random.default_rng(0)
     planes, points = rng.integers(256, size=(2, 9, width), dtype=dtype), rng.uniform(-3, 18, (500, 2)).astype("f4")
-    points = points[np.abs(points[:, 0] - width + 0.5) >= 0.5]  # Here words have more padding to read.
-    stored = jax.jit(sample.bicubic_stored)(np.stack(padded(planes)), 1, *points.T)
+    stored = jax.jit(sample.bicubic_stored, static_argnums=4)(np.stack(padded(planes)), 1, *points.T, (9, width))
     np.testing.assert_allclose(stored, slow_sample(planes[1, ..., None], points, keys)[:, 0], atol=1e-2)
 
 
@@ -192,3 +191,20 @@ def test_points_that_are_not_numbers_read_inside_the_picture():
 def test_halving_and_doubling_keep_a_ramp_in_its_place(size):
     ramp = sample.pixel_grid(*size)
     np.testing.assert_allclose(filters.double(filters.halve(ramp), size)[1:-2, 1:-2], ramp[1:-2, 1:-2], atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize(("roll", "share"), [(0, 0), (0.03, 0), (0.05, 0.5), (0.5, 1)])
+def test_runs_sample_as_single_pixels_do_wherever_they_are_not_rough(dtype, roll, share):
+    rng, size = np.random.default_rng(0), (33, 37)
+    planes, peak = rng.integers(256, size=(2, *size)).astype(dtype), 255
+    grid = np.arange(-13.4, 50) + 1j * np.arange(-3.3, 40)[:41, None]
+    points = grid * np.exp(1j * roll * np.where(grid.real > 18, 1, 1.5))
+    x, y = np.float32(points.real), np.float32(points.imag)
+    (drawn,), is_rough = runs.bicubic_runs([np.stack(padded(planes))], np.int32(1), x[::4], y[::4], 4, size, peak)
+    points = np.stack([x, y], -1)[:-1]
+    holds = ~np.kron(is_rough, np.ones((4, runs.RUN), bool)) & (sample.depth_inside(points, *size) >= 0)
+    expected = sample.bicubic(planes[1, ..., None], points)[..., 0]
+    expected = expected if dtype == np.float32 else expected.clip(0, peak)
+    assert np.mean(is_rough) == share
+    np.testing.assert_allclose(drawn[holds], expected[holds], atol=0.51)

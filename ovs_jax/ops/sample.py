@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from ovs_jax.ops.apart import apart
 
 KEYS_A = -0.75  # The cubic kernel's free parameter; OpenCV's value, which keeps more detail than -0.5.
 CUBIC_MARGINS = (1, 2)  # How far its taps reach before a pixel, and after it.
+SPARE_ROWS = 1  # Above and below a stored plane's margins, for `ops.runs` to overrun.
 
 
 def pixel_grid(height: int, width: int) -> Array:
@@ -47,19 +48,19 @@ def bilinear(image: Array, points: Array, layer: ArrayLike | None = None, *, ext
 def bicubic(image: Array, points: Array) -> Array:
     """As `bilinear`, with Keys' cubic kernel."""
     padded = pad_edges(image, *CUBIC_MARGINS)
-    return _weigh_taps(padded, None, *_cubic_cell(points[..., 0], points[..., 1], *padded.shape[-3:-1]))
+    return _weigh_taps(padded, None, *_cubic_cell(points[..., 0], points[..., 1], *image.shape[-3:-1]))
 
 
-def bicubic_stored(stack: Array, layer: ArrayLike, x: Array, y: Array) -> Array:
-    """`bicubic` on planes (N, H, W) that are already padded by `CUBIC_MARGINS`; each point reads the layer given.
+def bicubic_stored(stack: Array, layer: ArrayLike, x: Array, y: Array, size: tuple[int, int]) -> Array:
+    """`bicubic` on a stack of planes of `size`, padded by `CUBIC_MARGINS` and `SPARE_ROWS`; each point reads its layer.
 
     A uint32 holds four 8-bit pixels, the first in its lowest byte, so that two loads fetch a row of taps. Such
     planes have one word to spare at the end of each row.
     """
-    _, height, width = stack.shape
+    (_, height, width), (row, column, downs, acrosses) = stack.shape, _cubic_cell(x, y, *size)
+    row += SPARE_ROWS
     if stack.dtype != jnp.uint32:
-        return _weigh_taps(stack[..., None], layer, *_cubic_cell(x, y, height, width))[..., 0]
-    row, column, downs, acrosses = _cubic_cell(x, y, height, 4 * width - 1)
+        return _weigh_taps(stack[..., None], layer, row, column, downs, acrosses)[..., 0]
     index, shift = ((layer * height + row) * width + (column >> 2)).astype(jnp.uint32), (column & 3).astype("u4") * 8
     flat = stack.ravel()
 
@@ -112,7 +113,7 @@ def cell_of(position: Array, size: int, *, extend: bool) -> tuple[Array, Array]:
     return rounded(first), (position if extend else inside) - first
 
 
-def clamp(values: Array, low: float, high: float) -> Array:
+def clamp(values: Array, low: ArrayLike, high: ArrayLike) -> Array:
     """`jnp.clip`, but NaN becomes `low`. On a CPU that is two instructions."""
     values = jnp.where(values >= low, values, low)
     return jnp.where(values <= high, values, high)
@@ -123,13 +124,21 @@ def rounded(values: Array) -> Array:
     return jax.lax.bitcast_convert_type(values.astype(jnp.float32) + 2.0**23, jnp.int32) & 2**23 - 1
 
 
+def quantized(values: Array, stored: DTypeLike, peak: float) -> Array:
+    """Samples of a plane that is `stored` in this type, as pixels of that plane."""
+    if jnp.issubdtype(stored, jnp.floating):
+        return values.astype(stored)
+    return rounded(clamp(values, 0, peak)).astype(jnp.uint8 if stored == jnp.uint32 else stored)
+
+
 def _cubic_cell(x: Array, y: Array, height: int, width: int) -> tuple[Array, Array, Sequence[Array], Sequence[Array]]:
-    x, y = clamp(x, 0, width - 4), clamp(y, 0, height - 4)
+    x, y = clamp(x, 0, width - 1), clamp(y, 0, height - 1)
     column, row = jnp.floor(x), jnp.floor(y)
-    return rounded(row), rounded(column), _cubic_weights(y - row), _cubic_weights(x - column)
+    return rounded(row), rounded(column), cubic_weights(y - row), cubic_weights(x - column)
 
 
-def _cubic_weights(t: Array) -> tuple[Array, ...]:
+def cubic_weights(t: Array) -> tuple[Array, ...]:
+    """Of four taps, for points `t` of the way from the second to the third."""
     u, a = 1 - t, KEYS_A
     return (
         a * t * u * u,

@@ -64,7 +64,7 @@ def render_stream(
     first = next(frames)
     sizes = [(plane.shape[0], plane.shape[1]) for plane in first]
     layouts = plane_layouts(sizes, levels.peak, canvas, pad, model.config.fusion.tiles, whole=on_accelerator())
-    blacks = np.full(len(layouts), np.nan, "f4") if model.config.synthesis.fill else np.array(levels.black, "f4")
+    blacks = np.full(len(first), np.nan, "f4") if model.config.synthesis.fill else np.array(levels.black, "f4")
     setup = _Setup(layouts, blacks, levels, canvas, model)
     linked = ((planes, link) for link, planes in zip(links, itertools.chain([first], frames), strict=True))
     if model.config.synthesis.schedule == "chained":
@@ -72,7 +72,8 @@ def render_stream(
     else:
         drawn = _iterative(linked, iter(warps), setup)
     for planes, unseen in fetched(drawn):
-        yield Rendered(tuple(map(_trim, planes, layouts)), _trim(unseen, layouts[0]))
+        trimmed = {k: _trim(planes[k], layout) for layout in layouts for k in layout.planes}
+        yield Rendered(tuple(trimmed[k] for k in range(len(planes))), _trim(unseen, layouts[0]))
 
 
 def _chained(
@@ -101,12 +102,13 @@ def _iterative(frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray
     layouts, blacks, levels, canvas, model = setup
     frames, originals = noting(frames, lambda frame: frame[0])
     for expanded in expand_iteratively(frames, levels, canvas, model):
-        rows = dict(zip(dict.fromkeys(layouts), locate(next(warps), layouts, canvas).rows, strict=True))
-        drawn = [
-            draw_from_canvas(plane, rows[layout], expanded.image[..., k], expanded.seen, blacks[k], layout, canvas)
-            for k, (plane, layout) in enumerate(zip(padded(next(originals)), layouts, strict=True))
-        ]
-        yield [plane for plane, _ in drawn], drawn[0][1]
+        planes, located = padded(next(originals)), locate(next(warps), layouts, canvas)
+        drawn = {
+            k: draw_from_canvas(planes[k], rows, expanded.image[..., k], expanded.seen, blacks[k], layout, canvas)
+            for layout, rows in zip(layouts, located.rows, strict=True)
+            for k in layout.planes
+        }
+        yield [drawn[k][0] for k in range(len(planes))], drawn[0][1]
 
 
 def _trim(plane: Any, layout: PlaneLayout) -> np.ndarray:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ovs_jax.config import Config
-from ovs_jax.ops.sample import CUBIC_MARGINS
+from ovs_jax.ops.sample import CUBIC_MARGINS, SPARE_ROWS
 from ovs_jax.types import Canvas, Levels, Planes, Thumbnails
 
 
@@ -47,10 +47,10 @@ def padded(frame: Planes) -> Planes:
 
     def store(plane: np.ndarray) -> np.ndarray:
         before, after = CUBIC_MARGINS
-        if plane.dtype != np.uint8:
-            return cv2.copyMakeBorder(plane, before, after, before, after, cv2.BORDER_REPLICATE)
-        to_words = -plane.shape[1] % 4 + 4 - before
-        return cv2.copyMakeBorder(plane, before, after, before, to_words, cv2.BORDER_REPLICATE).view("<u4")
+        is_packed = plane.dtype == np.uint8
+        right = -plane.shape[1] % 4 + 4 - before if is_packed else after
+        stored = cv2.copyMakeBorder(plane, before + SPARE_ROWS, after + SPARE_ROWS, before, right, cv2.BORDER_REPLICATE)
+        return stored.view("<u4") if is_packed else stored
 
     return tuple(map(store, frame))
 

@@ -4,9 +4,7 @@ The output is cut into square tiles, and only the tiles that look outside the fr
 Every pixel is resampled once, from the decoded plane, at that plane's own size and type.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +15,13 @@ from ovs_jax.compiled import compiled
 from ovs_jax.config import Config
 from ovs_jax.ops import mesh
 from ovs_jax.ops.apart import apart
-from ovs_jax.ops.sample import bicubic, bicubic_stored, bilinear, clamp, depth_inside, rounded
+from ovs_jax.ops.sample import bicubic, bicubic_stored, bilinear, depth_inside, quantized
 from ovs_jax.synthesis.border import Border
-from ovs_jax.synthesis.layout import PlaneLayout, Points, shown_by_tiles
+from ovs_jax.synthesis.layout import PlaneLayout, Points, shown_by_all, shown_by_tiles
+from ovs_jax.synthesis.own import draw_own
 from ovs_jax.synthesis.tiles import mix_tiles, tile_sources
 from ovs_jax.types import Canvas, Nearby
 
-T = TypeVar("T")
 Drawn = tuple[list[Array], Array]  # Each plane, and the mask of the first one's pixels that no frame saw.
 _TILES_AT_ONCE = 32
 
@@ -41,11 +39,7 @@ def draw(
 ) -> Drawn:
     """`rings` hold each plane of the nearby frames, as `bicubic_stored` takes them; `rows` are from `locate`.
     Unseen pixels take their plane's level in `blacks`, or the nearest seen pixel's if that is NaN."""
-    groups = [(layout, [k for k, each in enumerate(layouts) if each == layout]) for layout in dict.fromkeys(layouts)]
     size = len(border.tiles) if layouts[0].whole else _TILES_AT_ONCE
-
-    def draw_own(layout: PlaneLayout, planes: list[int], x: Array, y: Array) -> dict[int, Array]:
-        return {k: _quantize(bicubic_stored(rings[k], nearby.center, x, y), rings[k], layout) for k in planes}
 
     def draw_batch(batch: Array, drawn: Drawn) -> Drawn:
         outputs, unseen = list(drawn[0]), drawn[1]
@@ -53,24 +47,26 @@ def draw(
         row, column = jnp.divmod(tiles, layouts[0].tiles[1])
         corners = border.rows[row + np.array([[0], [0], [1], [1]]), column + np.array([[0], [1], [0], [1]])]
         sources = tile_sources(nearby, border.corners, corners, canvas, config)
-        for (layout, planes), points in zip(groups, rows, strict=True):
+        for layout, points in zip(layouts, rows, strict=True):
             shown = jax.vmap(partial(shown_by_tiles, points, count=1, layout=layout))(row, column)
             own = tuple(axis.reshape(len(tiles), -1) for axis in shown)
-            mixed, seen = mix_tiles(rings, own, sources, planes, layout)
+            mixed, seen = mix_tiles(rings, own, sources, layout)
             starts = jnp.stack([row, column], -1) * np.array(layout.tile)
             is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0
-            for k, values in zip(planes, mixed, strict=True):
-                values = _quantize(jnp.where(seen | jnp.isnan(blacks[k]), values, blacks[k]), rings[k], layout)
+            for k, values in zip(layout.planes, mixed, strict=True):
+                values = quantized(
+                    jnp.where(seen | jnp.isnan(blacks[k]), values, blacks[k]), rings[k].dtype, layout.peak
+                )
                 values = jnp.where(is_own, _read_tiles(outputs[k], starts, layout), values)
                 outputs[k] = _write_tiles(outputs[k], starts, values, layout)
-            if 0 in planes:
+            if 0 in layout.planes:
                 unseen = _write_tiles(unseen, starts, ~is_own & ~seen, layout)
         return outputs, unseen
 
     own: dict[int, Array] = {}
-    for (layout, planes), points in zip(groups, rows, strict=True):
-        own |= _by_bands(partial(draw_own, layout, planes), points, layout)
-    start = ([own[k] for k in range(len(layouts))], jnp.zeros(own[0].shape, bool))
+    for layout, points in zip(layouts, rows, strict=True):
+        own.update(zip(layout.planes, draw_own(rings, nearby.center, points, layout), strict=True))
+    start = ([own[k] for k in range(len(rings))], jnp.zeros(own[0].shape, bool))
     return jax.lax.fori_loop(0, 1 if layouts[0].whole else -(-border.used // size), draw_batch, start)
 
 
@@ -79,28 +75,14 @@ def draw_from_canvas(
     padded: Array, rows: Points, expanded: Array, seen: Array, black: Array, layout: PlaneLayout, canvas: Canvas
 ) -> tuple[Array, Array]:
     """As `draw` for one plane, with the border from the iterative schedule's `expanded` canvas and its mask `seen`."""
-
-    def band(x: Array, y: Array) -> tuple[Array, Array]:
-        points = jnp.stack([x, y], -1)
-        is_own = depth_inside(points, *layout.size) >= 0
-        place = mesh.rescale(points, layout.extent, canvas.size) + canvas.pad
-        found = (bilinear(seen[..., None], place)[..., 0] >= 0.5) & (depth_inside(place, *canvas.padded_size) >= 0)
-        border = jnp.where(found | jnp.isnan(black), bicubic(expanded[..., None], place)[..., 0], black)
-        values = jnp.where(is_own, bicubic_stored(padded[None], 0, x, y), border)
-        return _quantize(values, padded, layout), ~is_own & ~found
-
-    return _by_bands(band, rows, layout)
-
-
-def _by_bands(function: Callable[[Array, Array], T], rows: Points, layout: PlaneLayout) -> T:
-    """`function` of every pixel's x and y, by rows of tiles, so that the work stays in a CPU's cache."""
-
-    def band(row: Array) -> T:
-        return apart(function, *shown_by_tiles(rows, row, 0, layout.tiles[1], layout))
-
-    numbers = jnp.arange(layout.tiles[0])
-    bands = jax.vmap(band)(numbers) if layout.whole else jax.lax.map(band, numbers)
-    return jax.tree.map(lambda each: each.reshape(-1, each.shape[-1]), bands)
+    x, y = shown_by_all(rows, layout)
+    points = jnp.stack([x, y], -1)
+    is_own = depth_inside(points, *layout.size) >= 0
+    place = mesh.rescale(points, layout.extent, canvas.size) + canvas.pad
+    found = (bilinear(seen[..., None], place)[..., 0] >= 0.5) & (depth_inside(place, *canvas.padded_size) >= 0)
+    border = jnp.where(found | jnp.isnan(black), apart(bicubic, expanded[..., None], place)[..., 0], black)
+    values = jnp.where(is_own, apart(lambda x, y: bicubic_stored(padded[None], 0, x, y, layout.size), x, y), border)
+    return quantized(values, padded.dtype, layout.peak), ~is_own & ~found
 
 
 def _read_tiles(plane: Array, corners: Array, layout: PlaneLayout) -> Array:
@@ -110,9 +92,3 @@ def _read_tiles(plane: Array, corners: Array, layout: PlaneLayout) -> Array:
 def _write_tiles(plane: Array, corners: Array, tiles: Array, layout: PlaneLayout) -> Array:
     windows = jax.lax.ScatterDimensionNumbers((1, 2), (), (0, 1))
     return jax.lax.scatter(plane, corners, tiles.reshape(-1, *layout.tile), windows)
-
-
-def _quantize(values: Array, like: Array, layout: PlaneLayout) -> Array:
-    if jnp.issubdtype(like.dtype, jnp.floating):
-        return values.astype(like.dtype)
-    return rounded(clamp(values, 0, layout.peak)).astype(jnp.uint8 if like.dtype == jnp.uint32 else like.dtype)

@@ -16,12 +16,14 @@ from ovs_jax.ops.sample import depth_inside, stretch_line
 from ovs_jax.types import Canvas
 
 Points = tuple[Array, ...]  # The x, and the y. XLA vectorises more with the two apart.
+STRIP = 8  # Tiles side by side, which make whole runs in any plane. Planes are drawn as wide as whole strips.
 
 
 @dataclass(frozen=True)
 class PlaneLayout:
-    """One plane's geometry, in its own pixels. Pairs are (vertical, horizontal)."""
+    """The geometry of a frame's planes of one size, in their own pixels. Pairs are (vertical, horizontal)."""
 
+    planes: tuple[int, ...]  # Their numbers.
     size: tuple[int, int]  # Of the stored plane.
     extent: tuple[float, float]  # Of the picture; half a pixel less than `size` for chroma of odd sizes.
     tile: tuple[int, int]
@@ -36,7 +38,7 @@ class PlaneLayout:
 class Located(NamedTuple):
     """The points of the input that an output frame shows."""
 
-    rows: list[Points]  # For each layout that differs from those before it.
+    rows: list[Points]  # For each layout.
     corners: Array  # (rows + 1, columns + 1, 2): at the tiles' corners, in analysis pixels.
     outside: Array  # (rows, columns): which tiles look outside the frame.
 
@@ -44,26 +46,25 @@ class Located(NamedTuple):
 def plane_layouts(
     sizes: list[tuple[int, int]], peak: float, canvas: Canvas, pad: int, along: int, *, whole: bool = False
 ) -> tuple[PlaneLayout, ...]:
-    """Layouts for planes of these sizes, in tiles that are whole in every subsampled plane. A square frame
-    has about `along` of them on a side."""
+    """A layout for each size among these planes', the first plane's first. Tiles are whole in every subsampled
+    plane, and a square frame has about `along` of them on a side."""
     height, width = sizes[0]
     tile = 4 * max(round(math.sqrt(height * width) / (4 * along)), 1)
     tiles = (math.ceil((height + 2 * pad) / tile), math.ceil((width + 2 * pad) / tile))
 
     def layout(size: tuple[int, int]) -> PlaneLayout:
         y, x = (2 ** round(math.log2(full / part)) for full, part in zip(sizes[0], size, strict=True))
-        extent = (height / y, width / x)
-        return PlaneLayout(
-            size, extent, (tile // y, tile // x), tiles, (pad / y, pad / x), peak, canvas.width / extent[1], whole
-        )
+        extent, planes = (height / y, width / x), tuple(k for k, each in enumerate(sizes) if each == size)
+        detail = canvas.width / extent[1]
+        return PlaneLayout(planes, size, extent, (tile // y, tile // x), tiles, (pad / y, pad / x), peak, detail, whole)
 
-    return tuple(map(layout, sizes))
+    return tuple(map(layout, dict.fromkeys(sizes)))
 
 
 @compiled("layouts", "canvas")
 def locate(warp: Array, layouts: tuple[PlaneLayout, ...], canvas: Canvas) -> Located:
     """Where a warp sends the output."""
-    rows, full = [_shown_rows(warp, layout) for layout in dict.fromkeys(layouts)], layouts[0]
+    rows, full = [_shown_rows(warp, layout) for layout in layouts], layouts[0]
     ys, xs = (
         ((np.arange(count + 1) * tile - pad + 0.5) * (side / length) - 0.5).astype(np.float32)
         for count, tile, pad, side, length in zip(full.tiles, full.tile, full.pad, canvas.size, full.size, strict=True)
@@ -75,7 +76,7 @@ def locate(warp: Array, layouts: tuple[PlaneLayout, ...], canvas: Canvas) -> Loc
 def _shown_rows(warp: Array, layout: PlaneLayout) -> Points:
     """The points (rows + 1, W) that evenly spaced rows of the output show: at least two in a tile, and four for
     three of the warp's own; or every row. The rows between are blended as they are needed, and never stored."""
-    height, width = (side * count for side, count in zip(layout.tile, layout.tiles, strict=True))
+    height, width = layout.tile[0] * layout.tiles[0], layout.tile[1] * STRIP * math.ceil(layout.tiles[1] / STRIP)
     most = max(min(3 * layout.size[0] // (4 * len(warp)), layout.tile[0] // 2), 1)
     apart = max(rows for rows in range(1, most + 1) if not layout.tile[0] % rows)
     ys, xs = jnp.arange(0, height + 1, apart) - layout.pad[0], jnp.arange(width) - layout.pad[1]
@@ -92,10 +93,17 @@ def shown_by_tiles(rows: Points, row: Array, column: Array | int, count: int, la
     return tuple(jnp.dot(blend, jax.lax.dynamic_slice(axis, start, shape), precision="highest") for axis in rows)
 
 
+def shown_by_all(rows: Points, layout: PlaneLayout) -> Points:
+    """Every pixel's point, from `Located.rows`."""
+    count = rows[0].shape[1] // layout.tile[1]
+    bands = jax.vmap(lambda row: shown_by_tiles(rows, row, 0, count, layout))(jnp.arange(layout.tiles[0]))
+    return tuple(axis.reshape(-1, axis.shape[-1]) for axis in bands)
+
+
 def _outside_tiles(rows: Points, layout: PlaneLayout) -> Array:
     """Which tiles hold a pixel that looks outside the frame. Of blended rows, only the first and last can."""
     own = (len(rows[0]) - 1) // layout.tiles[0]
     ends = [axis[:-1] for axis in rows], [axis[1:] + (axis[:-1] - axis[1:]) * (own / layout.tile[0]) for axis in rows]
     depth = jnp.minimum(*(depth_inside(jnp.stack(each, -1), *layout.size) for each in ends))
     depth = reduce(jnp.minimum, jnp.unstack(depth.reshape(layout.tiles[0], own, -1), axis=1))
-    return (depth < 0).reshape(*layout.tiles, -1).any(-1)
+    return (depth < 0).reshape(len(depth), -1, layout.tile[1]).any(-1)[:, : layout.tiles[1]]

@@ -66,11 +66,9 @@ def tile_sources(nearby: Nearby, corners: Corners, rows: Array, canvas: Canvas, 
     return Sources(slot, shift, weight, offset, gain, falloff)
 
 
-def mix_tiles(
-    rings: Sequence[Array], own: Points, sources: Sources, planes: Sequence[int], layout: PlaneLayout
-) -> tuple[list[Array], Array]:
-    """The sources' weighted mean (tiles, pixels) in each of `planes`, which share a layout, where the reference's
-    points are `own`; and whether any source saw each pixel."""
+def mix_tiles(rings: Sequence[Array], own: Points, sources: Sources, layout: PlaneLayout) -> tuple[list[Array], Array]:
+    """The sources' weighted mean (tiles, pixels) in each of the layout's planes, where the reference's points
+    are `own`; and whether any source saw each pixel."""
 
     def blend(count: int) -> np.ndarray:
         return stretch(math.isqrt(count), *(np.arange(side) / side for side in layout.tile)).T
@@ -86,19 +84,20 @@ def mix_tiles(
         weight = within_tile(source.weight) * visibility(depth)
         return x, y, jnp.where(depth >= 0, weight, -weight)
 
+    def sample(slot: Array, x: Array, y: Array) -> list[Array]:
+        return [bicubic_stored(rings[k], slot, x, y, layout.size) for k in layout.planes]
+
     def add_source(sums: tuple, source: Sources) -> tuple[tuple, None]:
         x, y, signed = apart(place, source, own)
         weight, totals = jnp.abs(signed), []
-        pixels = apart(
-            lambda slot, x, y: [bicubic_stored(rings[k], slot, x, y) for k in planes], source.slot[:, None], x, y
-        )
-        for total, plane, values in zip(sums[0], planes, pixels, strict=True):
+        pixels = apart(sample, source.slot[:, None], x, y)
+        for total, plane, values in zip(sums[0], layout.planes, pixels, strict=True):
             offset = jnp.dot(source.offset[..., plane].T * layout.peak, blend(len(source.offset)), precision="highest")
             totals.append(total + weight * (values * (1 if source.gain is None else within_tile(source.gain)) + offset))
         return (totals, sums[1] + weight, sums[2] | (signed > 0)), None
 
     zeros = jnp.zeros_like(own[0])
-    start = ([zeros] * len(planes), zeros, zeros > 0)
+    start = ([zeros] * len(layout.planes), zeros, zeros > 0)
     (totals, weight, seen), _ = jax.lax.scan(jax.checkpoint(add_source), start, sources)
     scale = 1 / jax.lax.stop_gradient(jnp.maximum(weight, 1e-36))  # Or the gradient would square a tiny weight.
     return [total * scale / jnp.maximum(weight * scale, 1e-6) for total in totals], seen

@@ -76,6 +76,6 @@ def _draw_tiles(flows: Any, batch: Window, variables: Variables, config: TrainCo
         points = jnp.reshape(tiles.corners, (-1, 2))
         corners = plan_corners(nearby, comparison, points, variables.get("fusion"), canvas, pipeline)
         sources = tile_sources(nearby, corners, jnp.arange(len(points)).reshape(4, -1), canvas, pipeline)
-        return jnp.stack(mix_tiles(planes, tuple(tiles.points), sources, range(len(planes)), layout)[0])
+        return jnp.stack(mix_tiles(planes, tuple(tiles.points), sources, layout)[0])
 
     return jax.vmap(output)(outputs).reshape(batch.tiles.truth.shape)

@@ -56,7 +56,7 @@ class Window(NamedTuple):
 def window_geometry(config: TrainConfig) -> tuple[Canvas, PlaneLayout]:
     """The canvas and the tiles that the pipeline gives a frame of the centre's size."""
     canvas = Canvas.fit(*config.data.crop, config.pipeline.canvas)
-    return canvas, plane_layouts([config.data.crop], _RGB.peak, canvas, 0, config.pipeline.fusion.tiles)[0]
+    return canvas, plane_layouts([config.data.crop] * 3, _RGB.peak, canvas, 0, config.pipeline.fusion.tiles)[0]
 
 
 def make_window(run: Run, rng: np.random.Generator, config: TrainConfig) -> Window:

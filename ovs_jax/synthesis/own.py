@@ -1,0 +1,37 @@
+"""The part of an output frame that its own input frame shows."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ovs_jax.ops.apart import apart
+from ovs_jax.ops.runs import LEAST_SIDE, bicubic_runs
+from ovs_jax.ops.sample import bicubic_stored, quantized
+from ovs_jax.synthesis.layout import STRIP, PlaneLayout, Points, shown_by_all, shown_by_tiles
+
+
+def draw_own(rings: tuple[Array, ...], slot: Array, rows: Points, layout: PlaneLayout) -> list[Array]:
+    """The layout's planes, from the frame at `slot` alone. Pixels that look outside it take any value.
+
+    A CPU draws in runs, and then draws again each strip of tiles that holds a rough one.
+    """
+    stacks = [rings[k] for k in layout.planes]
+
+    def sample(x: Array, y: Array) -> list[Array]:
+        return [quantized(bicubic_stored(each, slot, x, y, layout.size), each.dtype, layout.peak) for each in stacks]
+
+    if layout.whole or min(layout.size) < LEAST_SIDE:
+        return apart(sample, *shown_by_all(rows, layout))
+    (tall, wide), count = layout.tile, layout.tiles[0]
+    between, along = tall * count // (len(rows[0]) - 1), rows[0].shape[1] // (STRIP * wide)
+    planes, is_rough = bicubic_runs(stacks, slot, rows[0], rows[1], between, layout.size, layout.peak)
+    is_rough = is_rough.reshape(count, tall // between, along, -1).any((1, 3))
+    strips = jnp.flatnonzero(is_rough, size=is_rough.size)
+
+    def redraw(number: Array, planes: list[Array]) -> list[Array]:
+        row, column = jax.lax.div(strips[number], along), jax.lax.rem(strips[number], along) * STRIP
+        parts = apart(sample, *shown_by_tiles(rows, row, column, STRIP, layout))
+        corner = (row * tall, column * wide)
+        return [jax.lax.dynamic_update_slice(plane, part, corner) for plane, part in zip(planes, parts, strict=True)]
+
+    return jax.lax.fori_loop(0, is_rough.sum(), redraw, planes)
