@@ -4,7 +4,6 @@ import base64
 import contextlib
 import itertools
 import json
-import os
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -41,7 +40,7 @@ def run_clips(
         with jax.default_device(job[1]):
             return _run_clip(job[0], methods, max_frames, kept, done, stop)
 
-    workers = max(len(devices), min((os.cpu_count() or 1) // 2, 16), 2)
+    workers = max(len(devices), min(cv2.getNumberOfCPUs() // 2, 16), 2)
     try:
         results = parallel_map(run, zip(clips, itertools.cycle(devices)), workers, ahead=len(clips))
         return [record for records in results for record in records]

@@ -21,6 +21,10 @@ from ovs_jax.synthesis.align import align, ref_to_neighbor
 from ovs_jax.synthesis.chain import both_ways
 from ovs_jax.types import Canvas, Frame, Levels, Link, Model, Step, Variables
 
+# For each of two pools. More threads than cores would only queue for the interpreter's lock.
+_WORKERS = min(max(cv2.getNumberOfCPUs() // 2, 1), 8)
+_AHEAD = 8
+
 
 class _Described(NamedTuple):
     time: float
@@ -42,11 +46,13 @@ def analyze(
         pair = measure(ends[0].features, ends[1].features, canvas, model.config)
         return (*ends, pair), [pair]
 
-    described = _with_overlays(parallel_map(shrink, frames), canvas)
+    described = _with_overlays(parallel_map(shrink, frames, _WORKERS, _AHEAD), canvas)
     first = next(described)
     yield Step(np.array(0, np.float32), Link.broken(canvas)._replace(overlay=first.overlay))
     pairs = itertools.pairwise(itertools.chain([first], described))
-    for (earlier, later, pair), (flows,) in map_pairs(pair_flows, parallel_map(job, pairs), model, canvas):
+    for (earlier, later, pair), (flows,) in map_pairs(
+        pair_flows, parallel_map(job, pairs, _WORKERS, _AHEAD), model, canvas
+    ):
         link = Link(flows, pair.similarities, pair.connected) if pair.connected else Link.broken(canvas)
         yield Step(np.array(later.time - earlier.time, np.float32), link._replace(overlay=later.overlay))
 

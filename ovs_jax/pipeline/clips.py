@@ -92,7 +92,7 @@ def analyze_clip(clip: Clip, bars: Bars, model: Model, ignore: np.ndarray | None
             raise InputError("the mask to ignore lies the other way from the frames: one is upright, and one is wide")
         (picture,) = crop((cv2.resize(stored * 255, clip.size[::-1]),), bars)
         usable = (cv2.resize(picture, canvas.size[::-1], interpolation=cv2.INTER_AREA) == 0).astype(np.uint8)
-    pictures = (frame._replace(planes=crop(frame.planes, bars)) for frame in clip.frames())
+    pictures = (frame._replace(planes=crop(frame.planes, bars)) for frame in prefetch(clip.frames(), ahead=4))
     return analyze(pictures, clip.levels, canvas, model, usable)
 
 

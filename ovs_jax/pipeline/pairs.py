@@ -52,7 +52,7 @@ def map_pairs(
         waiting += pairs
         while len(waiting) >= size:
             start()
-        yield from finish(1)
+        yield from finish(2)
     if waiting:
         start()
     yield from finish(0)

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import pickle
 import tempfile
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
@@ -60,6 +61,30 @@ def _threads(function: Callable[[T], U], workers: int) -> Iterator[Callable[[T],
         yield lambda item: pool.submit(call, item)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def read_once(read: Callable[[], Iterator[T]], kept: int) -> Callable[[], Iterator[T]]:
+    """`read`, for readers on any threads who share one reading. One who falls `kept` items behind starts its own."""
+    source, lock, end = read(), threading.Lock(), object()
+    latest: dict[int, Any] = {}
+    count = 0
+
+    def reading() -> Iterator[T]:
+        nonlocal count
+        for index in itertools.count():
+            if index == count:
+                with lock:
+                    if index == count:
+                        latest.pop(index - kept, None)
+                        latest[index] = next(source, end)
+                        count += 1
+            if (item := latest.get(index)) is None:
+                yield from itertools.islice(read(), index, None)
+            if item is None or item is end:
+                return
+            yield item
+
+    return reading
 
 
 class Spool(Generic[T]):

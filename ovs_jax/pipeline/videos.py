@@ -18,7 +18,7 @@ from ovs_jax.pipeline.controls import Options, read_options
 from ovs_jax.pipeline.exchange import export_warps, refill_clip, render_given
 from ovs_jax.pipeline.journal import Journal
 from ovs_jax.pipeline.plot import check_plot, write_plot
-from ovs_jax.pipeline.streams import prefetch
+from ovs_jax.pipeline.streams import prefetch, read_once
 from ovs_jax.types import Clip, Frame
 from ovs_jax.video.encoder import Encoding
 from ovs_jax.video.source import Source, open_source
@@ -27,6 +27,8 @@ from ovs_jax.warps.file import Warps, read_any
 from ovs_jax.weights.load import Preset, load_model
 
 _LOG = logging.getLogger(__name__)
+_LEAD_SECONDS, _LEAD_FRAMES = 5, 100  # Together, about how far analysis runs ahead of drawing by default.
+_MOST_KEPT = 384 * 2**20  # Bytes of decoded frames: that lead at 720p.
 
 # Called from any thread with the frames' worth of work just done, and the clip's length if that is known.
 Progress = Callable[[float, int | None], None]
@@ -157,11 +159,14 @@ def expand_video(
 
 
 def _watched(video: Source, progress: Progress | None, readings: int = 2) -> Clip:
-    """The pipeline reads a clip to analyse and again to render, so each frame read is part of a frame's work."""
-    clip = video.clip()
+    """The pipeline reads a clip to analyse and again to render, so each frame read is part of a frame's work.
+    Where the frames between the two are small enough to keep, they are decoded once."""
+    clip, lead = video.clip(), round(_LEAD_SECONDS * video.rate) + _LEAD_FRAMES
+    fits = lead * sum(plane.buffer_size for plane in video.first.reformat(format=video.format).planes) <= _MOST_KEPT
+    read = read_once(clip.frames, lead) if fits else clip.frames
 
     def frames() -> Iterator[Frame]:
-        for frame in clip.frames():
+        for frame in read():
             if progress:
                 progress(1 / readings, video.count)
             yield frame

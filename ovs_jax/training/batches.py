@@ -1,11 +1,11 @@
 """The batches of samples that this host's devices take."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cv2
 import jax
 import numpy as np
 
@@ -64,7 +64,7 @@ def batches(
     if config.data.workers:
         samples = process_map(sample, wanted, config.data.workers, ahead=2 * max(own.size, config.data.workers))
     else:
-        samples = parallel_map(sample, wanted, min(os.cpu_count() or 1, 2 * own.size), ahead=2 * own.size)
+        samples = parallel_map(sample, wanted, min(cv2.getNumberOfCPUs(), 2 * own.size), ahead=2 * own.size)
     for group in zip(*[samples] * own.size, strict=True):
         yield jax.tree.map(lambda *leaves: np.stack(leaves).reshape(*own.shape, *leaves[0].shape), *group)
 
