@@ -64,7 +64,11 @@ def plan_border(
         return plan_corners(nearby, comparison, shown.reshape(-1, 2)[place], variables, canvas, config)
 
     def add_batch(batch: Array, corners: Corners) -> Corners:
-        return jax.tree.map(lambda rows, part: rows.at[batch].set(part.ravel()), corners, plan_batch(places[batch]))
+        return jax.tree.map(
+            lambda rows, part: jax.lax.dynamic_update_index_in_dim(rows, part.ravel(), batch, 0),
+            corners,
+            plan_batch(places[batch]),
+        )
 
     empty = jax.tree.map(lambda part: jnp.zeros((batches, part.size), part.dtype), plan_batch.eval_shape(places[0]))
     corners = jax.lax.fori_loop(0, 1 if whole else -(-needed.sum() // size), add_batch, empty)

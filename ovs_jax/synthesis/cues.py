@@ -45,24 +45,24 @@ def from_tracks(nearby: Nearby, choice: Choice, tracks: Array, canvas: Canvas, r
     point would have gone at a measured speed, less how far it was guessed to go.
     """
     before, after, own = chain.steps_of(nearby.links, nearby.center, tracks)
-    own = jnp.moveaxis(own, -1, 0)
-    speeds = jnp.concatenate([own[..., 0, :], own[..., 0, :] - own[..., 1, :]])  # Its own, and beside its anchor.
-    depth = jnp.minimum(*(depth_inside(each[:, :, 0], *canvas.size) for each in (before, after)))
-    seen = clamp(depth / 2, 0, 1) * chain.reachable(nearby.links, nearby.center, reach)[1:].reshape(reach, 2, 1)
-    steps = jnp.concatenate([jnp.ones_like(speeds[:1]), speeds])  # (5, reach, 2, points)
+    own = jnp.moveaxis(own, -1, 1)
+    speeds = jnp.concatenate([own[..., 0, :], own[..., 0, :] - own[..., 1, :]], 1)  # Its own, and beside its anchor.
+    depth = jnp.minimum(*(depth_inside(each[:, None, :, 0], *canvas.size) for each in (before, after)))
+    seen = clamp(depth / 2, 0, 1) * chain.reachable(nearby.links, nearby.center, reach)[1:].reshape(reach, 1, 2, 1)
+    steps = jnp.concatenate([jnp.ones_like(speeds[:, :1]), speeds], 1)  # (reach, 5, 2, points)
 
     def total(values: Array, over: np.ndarray) -> Array:
-        return jnp.einsum("ij,...jsp->...isp", over.astype(np.float32), values, precision="highest")
+        return jnp.tensordot(over.astype(np.float32), values, 1, precision="highest")
 
     step, side = jnp.divmod(jnp.maximum(choice.frame - 1, 0), 2)
     is_other, running = choice.frame > 0, np.tri(reach)
-    hidden = total(steps * (1 - seen), running).reshape(len(steps), 2 * reach, -1)
-    hidden = jax.vmap(of_frames, (0, None))(hidden, 2 * step + side) * is_other
+    hidden = jnp.moveaxis(total(steps * (1 - seen), running), 1, -1).reshape(2 * reach, -1, steps.shape[1])
+    hidden = jnp.moveaxis(of_frames(hidden, 2 * step + side), -1, 0) * is_other
     count, guessed = hidden[0], hidden[1:]
     numbers, moves, seen_so_far = [jnp.log1p(count)], [guessed], total(seen, running)
     for memory, sides in ((1.5, (1,)), (6.0, (1, -1))):
         weight = apart(lambda seen, so_far, memory=memory: seen * jnp.exp(-so_far / memory), seen, seen_so_far)
-        sums = total(weight * steps, np.ones((1, reach)))
+        sums = total(weight * steps, np.ones(reach))[:, None]
         mean = sums / (sums[0] + 0.1)
         for sign in sides:
             measured = jnp.where((side == 1) == (sign > 0), mean[:, :, 1], mean[:, :, 0])

@@ -1,5 +1,6 @@
 """A tile of border: the sources that its corners agree on, and their mix at each of its pixels."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -74,30 +75,30 @@ def mix_tiles(rings: Sequence[Array], own: Points, sources: Sources, layout: Pla
         return stretch(math.isqrt(count), *(np.arange(side) / side for side in layout.tile)).T
 
     def within_tile(values: Array) -> Array:
-        return jnp.asarray(sum(values[corner, :, None] * blend(4)[corner] for corner in range(4)))
+        return jnp.asarray(sum(values[:, corner, :, None] * blend(4)[corner] for corner in range(4)))
 
-    def place(source: Sources, own: Points) -> tuple[Array, ...]:
-        x, y = (own[k] + within_tile(source.shift[..., k] * layout.extent[1 - k]) for k in (0, 1))
+    def place(sources: Sources, own: Points) -> tuple[Array, ...]:
+        x, y = (own[k] + within_tile(sources.shift[..., k] * layout.extent[1 - k]) for k in (0, 1))
         depth = jax.lax.stop_gradient(depth_inside(jnp.stack([x, y], -1), *layout.size)) * layout.detail
-        if source.falloff is not None:
-            depth *= jnp.where(depth < 0, within_tile(source.falloff), 1)
-        weight = within_tile(source.weight) * visibility(depth)
+        if sources.falloff is not None:
+            depth *= jnp.where(depth < 0, within_tile(sources.falloff), 1)
+        weight = within_tile(sources.weight) * visibility(depth)
         return x, y, jnp.where(depth >= 0, weight, -weight)
 
     def sample(slot: Array, x: Array, y: Array) -> list[Array]:
         return [bicubic_stored(rings[k], slot, x, y, layout.size) for k in layout.planes]
 
-    def add_source(sums: tuple, source: Sources) -> tuple[tuple, None]:
-        x, y, signed = apart(place, source, own)
-        weight, totals = jnp.abs(signed), []
-        pixels = apart(sample, source.slot[:, None], x, y)
-        for total, plane, values in zip(sums[0], layout.planes, pixels, strict=True):
-            offset = jnp.dot(source.offset[..., plane].T * layout.peak, blend(len(source.offset)), precision="highest")
-            totals.append(total + weight * (values * (1 if source.gain is None else within_tile(source.gain)) + offset))
-        return (totals, sums[1] + weight, sums[2] | (signed > 0)), None
+    def mean(signed: Array, pixels: list[Array], offsets: Array, gain: Array | None) -> list[Array]:
+        weights, gain = jnp.abs(signed), 1 if gain is None else within_tile(gain)
+        total = sum(weights)
+        scale = 1 / jax.lax.stop_gradient(jnp.maximum(total, 1e-36))  # Or the gradient would square a tiny weight.
+        sums = (sum(weights * (values * gain + offset)) for values, offset in zip(pixels, offsets, strict=True))
+        return [each * scale / jnp.maximum(total * scale, 1e-6) for each in sums]
 
-    zeros = jnp.zeros_like(own[0])
-    start = ([zeros] * len(layout.planes), zeros, zeros > 0)
-    (totals, weight, seen), _ = jax.lax.scan(jax.checkpoint(add_source), start, sources)
-    scale = 1 / jax.lax.stop_gradient(jnp.maximum(weight, 1e-36))  # Or the gradient would square a tiny weight.
-    return [total * scale / jnp.maximum(weight * scale, 1e-6) for total in totals], seen
+    x, y, signed = apart(place, sources, own)
+    pixels = apart(sample, sources.slot[..., None], x, y)
+    offsets = jnp.stack([sources.offset[..., plane].swapaxes(1, 2) for plane in layout.planes]) * layout.peak
+    offsets = jnp.dot(
+        apart(lambda each: each.reshape(-1, each.shape[-1]), offsets), blend(offsets.shape[-1]), precision="highest"
+    ).reshape(-1, *x.shape)
+    return apart(mean, signed, pixels, offsets, sources.gain), functools.reduce(jnp.maximum, signed) > 0
