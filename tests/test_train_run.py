@@ -161,16 +161,18 @@ def test_weights_of_format_version_2_keep_the_full_grid_under_a_halved_preset():
     assert not load_model("standard", path).config.fine.halved
 
 
-def test_a_run_from_before_the_presets_were_halved_resumes_with_its_own_file(tmp_path, capsys):
-    workdir = shutil.copytree(ROOT / "tests/data/run_v1", tmp_path / "run")
-    config = load_train_config(SMOKE)
+@pytest.mark.parametrize(("version", "source"), [(1, {}), (2, {"data.source": "scenes"})])
+def test_a_run_from_before_the_presets_were_halved_resumes_with_its_own_file(version, source, tmp_path, capsys):
+    workdir = shutil.copytree(ROOT / f"tests/data/run_v{version}", tmp_path / "run")
+    config = load_train_config(SMOKE, source)
     assert config.pipeline.fine.halved
     assert loop.train(config, None, workdir)
     assert "already at step 10" in capsys.readouterr().out
 
 
-def test_a_checkpoint_of_format_version_1_opens_and_resumes(tmp_path):
-    workdir = shutil.copytree(ROOT / "tests/data/run_v1", tmp_path / "run")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_an_earlier_format_opens_and_resumes(version, tmp_path):
+    workdir = shutil.copytree(ROOT / f"tests/data/run_v{version}", tmp_path / "run")
     config = build(TrainConfig, json.loads((workdir / "checkpoints/10/header/metadata").read_bytes())["config"])
     with checkpoints.open_checkpoints(workdir) as manager:
         variables, optimizer = checkpoints.restore(manager, 10, state_shapes(config), config)
