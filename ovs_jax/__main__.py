@@ -1,5 +1,5 @@
 """`python -m ovs_jax` is the `ovs-jax` command."""
 
-from ovs_jax.cli.main import main
+from ovs_jax.cli.main import program
 
-raise SystemExit(main())
+program()

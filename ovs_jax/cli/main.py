@@ -3,9 +3,11 @@
 import argparse
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import NoReturn
 
 from ovs_jax.cli import commands, videos
 from ovs_jax.cli.running import Parser, run
@@ -29,6 +31,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):  # The stages already run side by side.
         os.environ.setdefault(name, "1")
     return run("ovs-jax", lambda: options.command(options))
+
+
+def program() -> NoReturn:
+    """The `ovs-jax` process. Once all has gone well, it skips the tenth of a second that unloading XLA takes."""
+    if status := main():
+        sys.exit(status)
+    print(end="", flush=True)
+    os._exit(0)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,0 +1,28 @@
+"""Readings that share one decode."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ovs_jax.pipeline.streams import read_once
+
+
+@pytest.mark.parametrize(("lead", "readings"), [(0, 1), (4, 1), (6, 2), (30, 2)])
+def test_a_reader_shares_the_reading_until_it_falls_too_far_behind(lead, readings):
+    started = []
+    read = read_once(lambda: started.append(1) or iter(range(20)), kept=6)
+    first, second = read(), read()
+    ahead, behind = list(itertools.islice(first, lead)), []
+    for early, late in itertools.zip_longest(first, second):
+        ahead += [] if early is None else [early]
+        behind.append(late)
+    assert ahead == behind == list(range(20))
+    assert len(started) == readings
+
+
+@pytest.mark.parametrize("kept", [3, 5000])
+def test_readers_on_threads_each_get_every_item(kept):
+    read = read_once(lambda: (item for item in range(3000)), kept)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: list(read()), range(4))) == [list(range(3000))] * 4
