@@ -36,7 +36,7 @@ def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
             leaves, structure = jax.tree.flatten(given)
             folder, device = jax.config.values["jax_compilation_cache_dir"], free_devices()[0]
             if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-                return plain(None)(**given, **fixed)
+                return plain(None)(**given, **fixed)  # Only the outermost program may have options.
             if not folder or "://" in folder:
                 return plain(device.platform)(**given, **fixed)
             key = (device.platform, *fixed.values(), structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
@@ -71,9 +71,8 @@ def storable(bundle: T) -> T:
 
 def _jit(function: Callable[..., Any], platform: str | None, **options: Any) -> Callable[..., Any]:
     """XLA uses only half of a CPU's 512-bit vectors unless it is told to."""
-    return jax.jit(
-        function, compiler_options={"xla_cpu_prefer_vector_width": 512} if platform == "cpu" else None, **options
-    )
+    wide = {"xla_cpu_prefer_vector_width": 512} if platform == "cpu" else None
+    return jax.jit(function, compiler_options=wide, **options)
 
 
 def _program(function: Callable[..., Any], exported: jax.export.Exported, platform: str) -> Callable[..., Any]:

@@ -78,7 +78,7 @@ def canvas_for(clip: Clip, bars: Bars, model: Model) -> Canvas:
     """The canvas that the picture between the bars is analysed on, with square pixels."""
     height, width = picture_size(clip.size, bars)
     most = 2**31 // (2 * model.config.synthesis.reach + 1)  # The ring of frames has 32-bit indices.
-    if (height + 3) * (width + 3) > most:
+    if (height + 5) * (width + 3) > most:
         raise InputError(f"frames of {width}x{height} are over this preset's limit of {most // 10**6} megapixels")
     return Canvas.fit(height, width * clip.pixel_aspect, model.config.canvas)
 

@@ -54,9 +54,8 @@ def draw(
             starts = jnp.stack([row, column], -1) * np.array(layout.tile)
             is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0
             for k, values in zip(layout.planes, mixed, strict=True):
-                values = quantized(
-                    jnp.where(seen | jnp.isnan(blacks[k]), values, blacks[k]), rings[k].dtype, layout.peak
-                )
+                values = jnp.where(seen | jnp.isnan(blacks[k]), values, blacks[k])
+                values = quantized(values, rings[k].dtype, layout.peak)
                 values = jnp.where(is_own, _read_tiles(outputs[k], starts, layout), values)
                 outputs[k] = _write_tiles(outputs[k], starts, values, layout)
             if 0 in layout.planes:

@@ -98,7 +98,6 @@ def mix_tiles(rings: Sequence[Array], own: Points, sources: Sources, layout: Pla
     x, y, signed = apart(place, sources, own)
     pixels = apart(sample, sources.slot[..., None], x, y)
     offsets = jnp.stack([sources.offset[..., plane].swapaxes(1, 2) for plane in layout.planes]) * layout.peak
-    offsets = jnp.dot(
-        apart(lambda each: each.reshape(-1, each.shape[-1]), offsets), blend(offsets.shape[-1]), precision="highest"
-    ).reshape(-1, *x.shape)
+    offsets = apart(lambda each: each.reshape(-1, each.shape[-1]), offsets)  # A plain matrix is multiplied fastest.
+    offsets = jnp.dot(offsets, blend(offsets.shape[-1]), precision="highest").reshape(-1, *x.shape)
     return apart(mean, signed, pixels, offsets, sources.gain), functools.reduce(jnp.maximum, signed) > 0
