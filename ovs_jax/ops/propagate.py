@@ -25,13 +25,10 @@ def normalize(affinity: Array) -> Array:
     The off-centre weights keep their signs and are scaled so that their absolute sum is at most `CAP`.
     The centre's own affinity is ignored: its weight is what the others leave.
     """
-    is_other = jnp.arange(len(affinity)) != len(affinity) // 2
-    bounded = jnp.clip(affinity.astype(jnp.float32), -1e30, 1e30)  # So that the sums cannot overflow.
-    signed, absolute = (
-        jnp.tensordot(is_other * 1.0, each, 1, precision="highest") for each in (bounded, jnp.abs(bounded))
-    )
-    scale = CAP / jnp.maximum(absolute, 1)
-    return jnp.where(is_other.reshape(-1, *[1] * scale.ndim), bounded * scale, 1 - signed * scale)
+    is_other = (np.arange(len(affinity)) != len(affinity) // 2).reshape(-1, *[1] * (affinity.ndim - 1))
+    others = jnp.where(is_other, jnp.clip(affinity.astype(jnp.float32), -1e30, 1e30), 0)  # So that no sum overflows.
+    scale = CAP / jnp.maximum(jnp.abs(others).sum(0), 1)
+    return (others * scale).at[len(affinity) // 2].set(1 - others.sum(0) * scale)
 
 
 def contraction_factor(weights: Array, shared: Array, slow_update: float = SLOW_UPDATE) -> Array:
