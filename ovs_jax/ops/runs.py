@@ -65,5 +65,5 @@ def _load(flat: Array, index: Array, offset: int, most: int) -> Array:
 def _five_weights(way: Array) -> list[Array]:
     """For points from 0 to 2 pixels past the second of five taps."""
     is_late = way >= 1
-    weights = (0, *cubic_weights(jnp.where(is_late, way - 1, way)), 0)
+    weights: tuple[Array | int, ...] = (0, *cubic_weights(jnp.where(is_late, way - 1, way)), 0)
     return [jnp.where(is_late, weights[k], weights[k + 1]) for k in range(5)]

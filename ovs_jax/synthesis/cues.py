@@ -6,7 +6,6 @@ number, or a move (x, y) in analysis pixels that might bring the source nearer t
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array

@@ -89,10 +89,10 @@ def mix_tiles(rings: Sequence[Array], own: Points, sources: Sources, layout: Pla
         return [bicubic_stored(rings[k], slot, x, y, layout.size) for k in layout.planes]
 
     def mean(signed: Array, pixels: list[Array], offsets: Array, gain: Array | None) -> list[Array]:
-        weights, gain = jnp.abs(signed), 1 if gain is None else within_tile(gain)
+        weights, gains = jnp.abs(signed), 1 if gain is None else within_tile(gain)
         total = sum(weights)
         scale = 1 / jax.lax.stop_gradient(jnp.maximum(total, 1e-36))  # Or the gradient would square a tiny weight.
-        sums = (sum(weights * (values * gain + offset)) for values, offset in zip(pixels, offsets, strict=True))
+        sums = (sum(weights * (values * gains + offset)) for values, offset in zip(pixels, offsets, strict=True))
         return [each * scale / jnp.maximum(total * scale, 1e-6) for each in sums]
 
     x, y, signed = apart(place, sources, own)
