@@ -91,7 +91,7 @@ def fit_planes(
                 dominant = fit_homography(points[~minority], targets[~minority], dominant, size)
 
     def padded(array: np.ndarray) -> np.ndarray:
-        return np.pad(array.astype(np.float32), [(0, slots - len(array)), (0, 0)])
+        return np.concatenate([array, np.zeros((slots - len(array), 2))], dtype=np.float32)
 
     membership = np.stack([~on_second, on_second], -1)
     return Matches(padded(points), padded(targets), padded(membership), np.stack([dominant, second], dtype="f4"))

@@ -20,7 +20,7 @@ def thumbnail(frame: Planes, size: tuple[int, int]) -> np.ndarray:
             plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)  # Halving has a fast path.
         return cv2.resize(plane, size[::-1], interpolation=cv2.INTER_AREA)
 
-    return np.stack([shrink(plane) for plane in frame], -1)
+    return np.atleast_3d(cv2.merge([shrink(plane) for plane in frame]))
 
 
 def to_rgb(stacked: np.ndarray, levels: Levels) -> np.ndarray:

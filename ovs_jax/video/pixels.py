@@ -1,5 +1,7 @@
 """Between FFmpeg's frames and plain planes, without a round trip through RGB."""
 
+import functools
+
 import av
 import numpy as np
 from av.video.reformatter import ColorRange
@@ -9,6 +11,7 @@ from ovs_jax.types import Levels, Planes
 _DEPTHS = (8, 9, 10, 12, 14, 16)
 
 
+@functools.cache
 def bit_depth(name: str) -> int:
     """Bits in one sample of a pixel format."""
     return max(component.bits for component in av.VideoFormat(name).components)
@@ -20,6 +23,7 @@ def has_alpha(name: str) -> bool:
     return not layout.has_palette and len(layout.components) in (2, 4)
 
 
+@functools.cache
 def planar_format(name: str) -> str:
     """The format with one plane a channel that holds `name`'s pictures; for most video, `name` itself."""
     layout, alpha = av.VideoFormat(name), has_alpha(name)
