@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ovs_jax.cli import commands, videos
-from ovs_jax.cli.running import Parser, run
+from ovs_jax.cli.running import Parser, run, share_cores
 from ovs_jax.config import DEFAULT_PRESET, StabilizerConfig, preset_names
 
 _EXAMPLES = """examples:
@@ -28,14 +28,19 @@ _EXAMPLES = """examples:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     options = build_parser().parse_args(arguments)
-    for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):  # The stages already run side by side.
-        os.environ.setdefault(name, "1")
     return run("ovs-jax", lambda: options.command(options))
 
 
 def program() -> NoReturn:
-    """The `ovs-jax` process. Once all has gone well, it skips the tenth of a second that unloading XLA takes."""
-    if status := main():
+    """`main` as a process of its own. If all goes well, it skips the tenth of a second that unloading XLA takes."""
+    options = build_parser().parse_args()
+
+    def command() -> int | None:
+        is_light = options.command is videos.stabilize and options.preset in (None, "fast", "standard")
+        share_cores(mostly_codecs=is_light and not options.weights)
+        return options.command(options)
+
+    if status := run("ovs-jax", command):
         sys.exit(status)
     print(end="", flush=True)
     os._exit(0)

@@ -52,6 +52,16 @@ def complain(program: str, message: str) -> None:
     print(f"{program}: {printable(message)}", file=sys.stderr)
 
 
+def share_cores(*, mostly_codecs: bool) -> None:
+    """Limit the libraries' threads, before they load: the stages already run side by side."""
+    for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(name, "1")
+    if mostly_codecs:  # XLA's idle threads would spin on their cores.
+        import cv2
+
+        os.environ.setdefault("PJRT_NPROC", str(max(cv2.getNumberOfCPUs() // 2, 1)))
+
+
 def cache_compiled_code() -> None:
     """Keep XLA's code between runs, in the user's cache folder unless JAX has been given another."""
     import jax

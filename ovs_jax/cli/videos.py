@@ -18,14 +18,9 @@ from ovs_jax.files import CONTAINERS
 def stabilize(options: Namespace) -> int:
     """`ovs-jax stabilize`. With several inputs, a bad one is named and the rest go on. Several hosts
     take the inputs in turn."""
-    import cv2
-
     from ovs_jax.devices import go_alone
     from ovs_jax.pipeline.controls import Options, read_options
 
-    if options.preset in (None, "fast", "standard") and not options.weights:
-        # XLA has a third of their work, and its idle threads would spin on the codecs' cores.
-        os.environ.setdefault("PJRT_NPROC", str(max(cv2.getNumberOfCPUs() // 2, 1)))
     share = go_alone(cluster_of(options))
     settings = {key: getattr(options, key) for key in (*Options.__annotations__, "start", "end", "save_warps", "plot")}
     if len(options.inputs) == 1 and not options.output.endswith(("/", os.sep)):
