@@ -15,16 +15,11 @@ _NEARNESS = 3.0  # σ in cells.
 _OFFSETS = np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1].reshape(2, -1).T  # Each tap's (a, b).
 
 
-def initial_flow(inputs: FineInputs, spacing: int = 1) -> Array:
-    """B⁰: the measured flow where it is confident, and elsewhere the confident flow around it; the nodes are
-    `spacing` cells apart.
-
-    On a halved grid it is 0 outside the shared view, as Eq. 2's flow is, and propagation carries it outward. On the
-    full grid that would take too many steps, so it already reaches the canvas's edge.
-    """
+def extrapolated_flow(inputs: FineInputs, spacing: int = 1) -> Array:
+    """The measured flow where it is confident, and elsewhere the confident flow around it; the nodes are `spacing`
+    cells apart."""
     sigmas = tuple(cells / spacing for cells in (1, 3, 9))
-    flow = measured_over(spread(inputs.aligned_to_ref, inputs.confidence, sigmas, prior=0.02), inputs)
-    return flow if spacing == 1 else flow * (inputs.shared > 0)
+    return measured_over(spread(inputs.aligned_to_ref, inputs.confidence, sigmas, prior=0.02), inputs)
 
 
 def measured_over(flow: Array, inputs: FineInputs) -> Array:
@@ -34,7 +29,7 @@ def measured_over(flow: Array, inputs: FineInputs) -> Array:
 
 def fixed_affinity(inputs: FineInputs, spacing: int = 1) -> Array:
     """κ: a node listens to nodes that are near, of its own colour, off an edge, and confident."""
-    sure = 10 if spacing == 1 else 100  # What is measured has to outweigh the zeros around it.
+    sure = 10 if spacing == 1 else 100  # On a halved grid, what is measured has to outweigh the zeros outside.
     say = (0.3 + sure * inputs.confidence[..., 0]) / (1 + inputs.aligned_edges[..., 0] / _EDGE)
     red, green, blue = jnp.moveaxis(inputs.aligned, -1, 0)
     brightness, warmth, says = _padded(jnp.stack([(red + green + blue) / 3, red - blue, say]))

@@ -11,7 +11,7 @@ from ovs_jax.config import Config
 from ovs_jax.ops.filters import blur, double, halve
 from ovs_jax.ops.propagate import propagate
 from ovs_jax.ops.sample import pixel_grid
-from ovs_jax.synthesis.affinity import fixed_affinity, initial_flow, measured_over
+from ovs_jax.synthesis.affinity import extrapolated_flow, fixed_affinity, measured_over
 from ovs_jax.synthesis.fine import FineInputs
 from ovs_jax.types import Variables
 
@@ -40,7 +40,11 @@ def _propagated(
 ) -> tuple[Array, Variables]:
     sizes = config.fine.network
     statistics: Any = {}
-    affinity, initial = fixed_affinity(inputs, spacing), initial_flow(inputs, spacing)  # XLA drops the unused.
+    affinity, initial = fixed_affinity(inputs, spacing), extrapolated_flow(inputs, spacing)  # XLA drops the unused.
+    if spacing > 1 and config.coarse.kind != "none":
+        # As in Eq. 2, B⁰ ends with the shared view, and propagation carries it outward. That would take too many
+        # steps on the full grid, or for the camera's whole motion.
+        initial *= inputs.shared > 0
     if sizes is not None:
         from ovs_jax.models.unet import AffinityUNet  # Flax takes a while to import, and `fast` never needs it.
 
