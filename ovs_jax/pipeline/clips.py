@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
+from ovs_jax.ops.sample import CUBIC_MARGINS, SPARE_ROWS
 from ovs_jax.pipeline.analyze import analyze
 from ovs_jax.pipeline.bars import Bars, crop, picture_size, with_bars
 from ovs_jax.pipeline.controls import Controls
@@ -78,7 +79,7 @@ def canvas_for(clip: Clip, bars: Bars, model: Model) -> Canvas:
     """The canvas that the picture between the bars is analysed on, with square pixels."""
     height, width = picture_size(clip.size, bars)
     most = 2**31 // (2 * model.config.synthesis.reach + 1)  # The ring of frames has 32-bit indices.
-    if (height + 5) * (width + 3) > most:
+    if (height + sum(CUBIC_MARGINS) + 2 * SPARE_ROWS) * (width + sum(CUBIC_MARGINS)) > most:
         raise InputError(f"frames of {width}x{height} are over this preset's limit of {most // 10**6} megapixels")
     return Canvas.fit(height, width * clip.pixel_aspect, model.config.canvas)
 

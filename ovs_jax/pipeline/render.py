@@ -13,7 +13,7 @@ from ovs_jax.pipeline.streams import noting
 from ovs_jax.pipeline.thumbnails import padded, thumbnails
 from ovs_jax.synthesis.border import plan_border
 from ovs_jax.synthesis.draw import Drawn, draw, draw_from_canvas
-from ovs_jax.synthesis.layout import PlaneLayout, locate, plane_layouts
+from ovs_jax.synthesis.layout import PlaneLayout, in_plane_order, locate, plane_layouts
 from ovs_jax.synthesis.window import empty_ring, slide
 from ovs_jax.types import Canvas, Levels, Link, Model, Nearby, Planes, Thumbnails
 
@@ -72,8 +72,8 @@ def render_stream(
     else:
         drawn = _iterative(linked, iter(warps), setup)
     for planes, unseen in fetched(drawn):
-        trimmed = {k: _trim(planes[k], layout) for layout in layouts for k in layout.planes}
-        yield Rendered(tuple(trimmed[k] for k in range(len(planes))), _trim(unseen, layouts[0]))
+        trimmed = in_plane_order(layouts, ([_trim(planes[k], layout) for k in layout.planes] for layout in layouts))
+        yield Rendered(tuple(trimmed), _trim(unseen, layouts[0]))
 
 
 def _chained(
@@ -103,12 +103,15 @@ def _iterative(frames: Iterable[tuple[Planes, Link]], warps: Iterator[np.ndarray
     frames, originals = noting(frames, lambda frame: frame[0])
     for expanded in expand_iteratively(frames, levels, canvas, model):
         planes, located = padded(next(originals)), locate(next(warps), layouts, canvas)
-        drawn = {
-            k: draw_from_canvas(planes[k], rows, expanded.image[..., k], expanded.seen, blacks[k], layout, canvas)
+        groups = [
+            [
+                draw_from_canvas(planes[k], rows, expanded.image[..., k], expanded.seen, blacks[k], layout, canvas)
+                for k in layout.planes
+            ]
             for layout, rows in zip(layouts, located.rows, strict=True)
-            for k in layout.planes
-        }
-        yield [drawn[k][0] for k in range(len(planes))], drawn[0][1]
+        ]
+        drawn = in_plane_order(layouts, groups)
+        yield [plane for plane, _ in drawn], drawn[0][1]
 
 
 def _trim(plane: Any, layout: PlaneLayout) -> np.ndarray:

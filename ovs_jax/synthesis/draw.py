@@ -17,7 +17,7 @@ from ovs_jax.ops import mesh
 from ovs_jax.ops.apart import apart
 from ovs_jax.ops.sample import bicubic, bicubic_stored, bilinear, depth_inside, quantized
 from ovs_jax.synthesis.border import Border
-from ovs_jax.synthesis.layout import PlaneLayout, Points, shown_by_all, shown_by_tiles
+from ovs_jax.synthesis.layout import PlaneLayout, Points, in_plane_order, shown_by_all, shown_by_tiles
 from ovs_jax.synthesis.own import draw_own
 from ovs_jax.synthesis.tiles import mix_tiles, tile_sources
 from ovs_jax.types import Canvas, Nearby
@@ -62,10 +62,8 @@ def draw(
                 unseen = _write_tiles(unseen, starts, ~is_own & ~seen, layout)
         return outputs, unseen
 
-    own: dict[int, Array] = {}
-    for layout, points in zip(layouts, rows, strict=True):
-        own.update(zip(layout.planes, draw_own(rings, nearby.center, points, layout), strict=True))
-    start = ([own[k] for k in range(len(rings))], jnp.zeros(own[0].shape, bool))
+    own = in_plane_order(layouts, map(partial(draw_own, rings, nearby.center), rows, layouts))
+    start = (own, jnp.zeros(own[0].shape, bool))
     return jax.lax.fori_loop(0, 1 if layouts[0].whole else -(-border.used // size), draw_batch, start)
 
 

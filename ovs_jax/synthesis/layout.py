@@ -1,9 +1,10 @@
 """An output plane's geometry: its tiles, and the point of the input that each of its pixels shows."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from ovs_jax.ops import mesh
 from ovs_jax.ops.sample import depth_inside, stretch_line
 from ovs_jax.types import Canvas
 
+T = TypeVar("T")
 Points = tuple[Array, ...]  # The x, and the y. XLA vectorises more with the two apart.
 STRIP = 8  # Tiles side by side, which make whole runs in any plane. Planes are drawn as wide as whole strips.
 
@@ -61,6 +63,16 @@ def plane_layouts(
     return tuple(map(layout, dict.fromkeys(sizes)))
 
 
+def in_plane_order(layouts: tuple[PlaneLayout, ...], groups: Iterable[Sequence[T]]) -> list[T]:
+    """An item for each plane of the frame, from a group for each layout."""
+    items = {
+        plane: item
+        for layout, group in zip(layouts, groups, strict=True)
+        for plane, item in zip(layout.planes, group, strict=True)
+    }
+    return [items[plane] for plane in range(len(items))]
+
+
 @compiled("layouts", "canvas")
 def locate(warp: Array, layouts: tuple[PlaneLayout, ...], canvas: Canvas) -> Located:
     """Where a warp sends the output."""
@@ -85,9 +97,14 @@ def _shown_rows(warp: Array, layout: PlaneLayout) -> Points:
     return xs + x, ys[:, None] + y
 
 
+def rows_in_tile(rows: Points, layout: PlaneLayout) -> int:
+    """How many of `Located.rows` start in each row of tiles."""
+    return (len(rows[0]) - 1) // layout.tiles[0]
+
+
 def shown_by_tiles(rows: Points, row: Array, column: Array | int, count: int, layout: PlaneLayout) -> Points:
     """The points (tile's height, count × its width) of `count` tiles side by side, from `Located.rows`."""
-    own = (len(rows[0]) - 1) // layout.tiles[0]
+    own = rows_in_tile(rows, layout)
     start, shape = (row * own, column * layout.tile[1]), (own + 1, count * layout.tile[1])
     blend = stretch_line(own + 1, np.arange(layout.tile[0]) / layout.tile[0])
     return tuple(jnp.dot(blend, jax.lax.dynamic_slice(axis, start, shape), precision="highest") for axis in rows)
@@ -102,7 +119,7 @@ def shown_by_all(rows: Points, layout: PlaneLayout) -> Points:
 
 def _outside_tiles(rows: Points, layout: PlaneLayout) -> Array:
     """Which tiles hold a pixel that looks outside the frame. Of blended rows, only the first and last can."""
-    own = (len(rows[0]) - 1) // layout.tiles[0]
+    own = rows_in_tile(rows, layout)
     ends = [axis[:-1] for axis in rows], [axis[1:] + (axis[:-1] - axis[1:]) * (own / layout.tile[0]) for axis in rows]
     depth = jnp.minimum(*(depth_inside(jnp.stack(each, -1), *layout.size) for each in ends))
     depth = reduce(jnp.minimum, jnp.unstack(depth.reshape(layout.tiles[0], own, -1), axis=1))

@@ -7,7 +7,7 @@ from jax import Array
 from ovs_jax.ops.apart import apart
 from ovs_jax.ops.runs import LEAST_SIDE, bicubic_runs
 from ovs_jax.ops.sample import bicubic_stored, quantized
-from ovs_jax.synthesis.layout import STRIP, PlaneLayout, Points, shown_by_all, shown_by_tiles
+from ovs_jax.synthesis.layout import STRIP, PlaneLayout, Points, rows_in_tile, shown_by_all, shown_by_tiles
 
 
 def draw_own(rings: tuple[Array, ...], slot: Array, rows: Points, layout: PlaneLayout) -> list[Array]:
@@ -22,10 +22,10 @@ def draw_own(rings: tuple[Array, ...], slot: Array, rows: Points, layout: PlaneL
 
     if layout.whole or min(layout.size) < LEAST_SIDE:
         return apart(sample, *shown_by_all(rows, layout))
-    (tall, wide), count = layout.tile, layout.tiles[0]
-    between, along = tall * count // (len(rows[0]) - 1), rows[0].shape[1] // (STRIP * wide)
-    planes, is_rough = bicubic_runs(stacks, slot, rows[0], rows[1], between, layout.size, layout.peak)
-    is_rough = is_rough.reshape(count, tall // between, along, -1).any((1, 3))
+    (tall, wide), own = layout.tile, rows_in_tile(rows, layout)
+    along = rows[0].shape[1] // (STRIP * wide)
+    planes, is_rough = bicubic_runs(stacks, slot, rows[0], rows[1], tall // own, layout.size, layout.peak)
+    is_rough = is_rough.reshape(layout.tiles[0], own, along, -1).any((1, 3))
     strips = jnp.flatnonzero(is_rough, size=is_rough.size)
 
     def redraw(number: Array, planes: list[Array]) -> list[Array]:
