@@ -127,9 +127,9 @@ def _options(codec: str, encoding: Encoding, first: av.VideoFrame) -> dict[str, 
             raise InputError(f"there is no encoder preset {options['preset']!r}; choose from {', '.join(_PRESETS)}")
         if not 0 <= float(options["crf"]) <= 51:
             raise InputError(f"crf must be between 0 and 51, not {options['crf']}")
-        parameters = _hdr_parameters(codec, first) + (["log-level=none"] if codec == "libx265" else [])
-        if parameters:
-            options[f"{codec[3:]}-params"] = ":".join(parameters)
+        # x264's AVX-512 rate control gives other bytes from run to run, by what its memory held before.
+        own = "log-level=none" if codec == "libx265" else "cpu-independent=1"
+        options[f"{codec[3:]}-params"] = ":".join([*_hdr_parameters(codec, first), own])
     return options
 
 
