@@ -15,7 +15,6 @@ class Pair(NamedTuple):
 
     reference: np.ndarray
     neighbor: np.ndarray
-    flow: np.ndarray | None  # The exact one from reference to neighbour, for a generated scene.
 
 
 def draw_pair(runs: Sequence[Any], number: int, seed: tuple[int, int], config: DataConfig, pad: int) -> Pair:
@@ -33,7 +32,7 @@ def draw_pair(runs: Sequence[Any], number: int, seed: tuple[int, int], config: D
         images = [cv2.resize(image, larger[::-1].tolist(), interpolation=cv2.INTER_CUBIC) for image in images]
     top, left = (int(rng.integers(room + 1)) for room in images[0].shape[:2] - size)
     reference, neighbor = (image[top : top + size[0], left : left + size[1]] for image in images)
-    return Pair(reference, neighbor, None)
+    return Pair(reference, neighbor)
 
 
 def pick(runs: Sequence[Any], number: int, seed: tuple[int, int]) -> Sequence[bytes]:
@@ -65,4 +64,4 @@ def random_scene(rng: np.random.Generator, config: DataConfig, frames: int, spee
 def _generated(rng: np.random.Generator, config: DataConfig, pad: int) -> Pair:
     gap = int(rng.integers(1, config.gap + 1))
     scene = random_scene(rng, config, gap + 1)
-    return Pair(scene.frame(0, pad), scene.frame(gap, pad), scene.flow(0, gap, pad))
+    return Pair(scene.frame(0, pad), scene.frame(gap, pad))

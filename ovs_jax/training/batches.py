@@ -14,8 +14,9 @@ from ovs_jax.data.runs import draw_run
 from ovs_jax.errors import InputError
 from ovs_jax.pipeline.streams import parallel_map
 from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.flow import FlowSample, draw_flow_sample
 from ovs_jax.training.paths import Paths, make_paths
-from ovs_jax.training.samples import FlowSample, Sample, make_flow_sample, make_sample, training_canvas
+from ovs_jax.training.samples import Sample, make_sample, training_canvas
 from ovs_jax.training.windows import Window, make_window
 from ovs_jax.training.workers import process_map
 
@@ -36,16 +37,16 @@ def open_splits(data_dir: Path | None, config: TrainConfig) -> dict[str, Sequenc
 
 
 def draw_sample(runs: Sequence[Any], config: TrainConfig, validation: bool, number: int) -> Batch:
-    """The sample of that number. The flow stage validates as the fine stage does, on borders."""
+    """The sample of that number."""
     seed = VALIDATION_SEED if validation else (config.seed, 0)
     rng = np.random.default_rng((*seed, 2, number))
     if config.takes_runs:
         run = draw_run(runs, number, seed, config.data, config.data.rim)
         return make_window(run, rng, config) if config.stage == "border" else make_paths(run, config)
+    if config.stage == "flow":
+        return draw_flow_sample(runs, rng, config.data)
     canvas = training_canvas(config.data, config.pipeline)
     pair = draw_pair(runs, number, seed, config.data, canvas.pad)
-    if config.stage == "flow" and not validation:
-        return make_flow_sample(pair, rng, canvas)
     return make_sample(pair, canvas, config.pipeline)
 
 

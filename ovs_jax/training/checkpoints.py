@@ -126,9 +126,14 @@ def read_best(workdir: Path) -> Model:
     return Model(build(Config, headers[best]["config"]["pipeline"]), variables)
 
 
-def _merit(scores: Mapping[str, float]) -> float:
-    """PSNR, or for a run that draws no borders, its loss negated."""
-    return scores["psnr"] if "psnr" in scores else -scores.get("loss", scores.get("teacher", np.inf))
+def _merit(scores: Mapping[str, float]) -> tuple[bool, float]:
+    """Ranks validations: by endpoint error for flow, by PSNR for borders, and otherwise by the loss.
+
+    A flow run that release 0.5 began holds PSNRs too. Any endpoint error outranks them.
+    """
+    if "endpoint" in scores:
+        return True, -scores["endpoint"]
+    return False, scores["psnr"] if "psnr" in scores else -scores.get("loss", scores.get("teacher", np.inf))
 
 
 def _header(folder: Path) -> dict[str, Any]:

@@ -59,9 +59,9 @@ def coarse_loss(motion: Array, vertices: Array, matches: Matches, canvas: Canvas
     return {"loss": jnp.asarray(total), "motion": alike, "landing": landing, "shape": shape}
 
 
-def flow_loss(pyramid: list[Array], truth: Array, known: Array, config: LossConfig) -> Terms:
+def flow_loss(pyramid: list[Array], truth: Array, pixel_weight: Array, config: LossConfig) -> Terms:
     """PWC-Net's loss: the endpoint error summed over each level's pixels, weighted by level."""
-    inside, truth = pad_to_pyramid(known), pad_to_pyramid(truth * known / FLOW_SCALE)
+    inside, truth = pad_to_pyramid(pixel_weight), pad_to_pyramid(truth * pixel_weight / FLOW_SCALE)
     total = jnp.zeros(())
     for level, weight, estimate in zip(LEVELS, config.levels, pyramid, strict=True):
         share = pool(inside, 2**level)

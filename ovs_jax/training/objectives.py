@@ -16,9 +16,10 @@ from ovs_jax.synthesis.refine import refine
 from ovs_jax.training.batches import Batch
 from ovs_jax.training.border import draw_windows, take_turn
 from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.flow import FlowSample
 from ovs_jax.training.losses import Terms, border_loss, coarse_loss, fine_loss, flow_loss
 from ovs_jax.training.paths import Paths, path_loss
-from ovs_jax.training.samples import FlowSample, Sample, training_canvas
+from ovs_jax.training.samples import Sample, training_canvas
 from ovs_jax.training.windows import Window
 from ovs_jax.types import Canvas, Variables, View
 
@@ -39,7 +40,7 @@ def objective(variables: Variables, batch: Batch, step: Array, config: TrainConf
         assert pipeline.fine.flow_network
         network = PWCNet(pipeline.fine.flow_network, pipeline.precision).bind(variables["flow"])
         pyramid = network.pyramid(jnp.asarray(batch.first) / 255, jnp.asarray(batch.second) / 255)
-        return flow_loss(pyramid, jnp.asarray(batch.flow), jnp.asarray(batch.known, float), config.loss), {}
+        return flow_loss(pyramid, jnp.asarray(batch.flow), jnp.asarray(batch.weight), config.loss), {}
 
     if config.stage == "coarse":
 

@@ -1,4 +1,4 @@
-"""Validation: how well the synthesised border of held-out clips matches the true one."""
+"""Validation on held-out clips: how well a stage's border, flow or path matches what it should be."""
 
 import functools
 import math
@@ -16,6 +16,7 @@ from ovs_jax.pipeline.iterative import nearest_fill
 from ovs_jax.training.batches import batches
 from ovs_jax.training.border import draw_windows
 from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.flow import EndpointErrors, FlowSample, endpoint_errors, estimate_flow, flow_picture
 from ovs_jax.training.log import Log
 from ovs_jax.training.losses import border_errors, teacher_miss
 from ovs_jax.training.objectives import synthesize
@@ -27,11 +28,11 @@ from ovs_jax.types import Canvas, Variables, View
 _PICTURES = 4
 
 
-class BorderResult(NamedTuple):
+class SampleResult(NamedTuple):
     """One validation sample."""
 
     sums: np.ndarray  # A row for its stage's summary.
-    picture: np.ndarray | None  # The synthesised canvas beside the true one.
+    picture: np.ndarray | None  # What the stage made, beside the truth.
 
 
 def validator(runs: Sequence[Any], config: TrainConfig, log: Log) -> Callable[[Variables, int], dict[str, float]]:
@@ -63,7 +64,7 @@ def validator(runs: Sequence[Any], config: TrainConfig, log: Log) -> Callable[[V
 
 def _method(
     config: TrainConfig,
-) -> tuple[Callable[..., Any], Callable[..., BorderResult], Callable[..., dict[str, float]]]:
+) -> tuple[Callable[..., Any], Callable[..., SampleResult], Callable[..., dict[str, float]]]:
     """What the devices compute of a batch, how each sample of that is judged, and how all are summed up."""
 
     def windows(variables: Variables, part: Window) -> Any:
@@ -73,11 +74,13 @@ def _method(
 
     if config.stage == "border":
         return windows, judge_window, summarize_windows
+    if config.stage == "flow":
+        return partial(estimate_flow, pipeline=config.pipeline), judge_flow, summarize_flows
     if config.takes_runs:
         names = ("loss", "smoothness", "shape", "content")
         return (
             jax.vmap(partial(path_loss, config=config), (None, 0)),
-            lambda _, terms: BorderResult(np.array([terms[name] for name in names]), None),
+            lambda _, terms: SampleResult(np.array([terms[name] for name in names]), None),
             lambda sums: dict(zip(names, sums.mean(0).tolist(), strict=True)),
         )
     canvas = training_canvas(config.data, config.pipeline)
@@ -85,7 +88,17 @@ def _method(
     return pairs, partial(judge_pair, canvas=canvas), summarize_pairs
 
 
-def judge_window(window: Window, result: tuple[np.ndarray, dict[str, np.ndarray]]) -> BorderResult:
+def judge_flow(sample: FlowSample, estimate: np.ndarray) -> SampleResult:
+    """Scores one estimated flow, beside its baselines."""
+    return SampleResult(np.array(endpoint_errors(sample, estimate)), flow_picture(sample, estimate))
+
+
+def summarize_flows(sums: np.ndarray) -> dict[str, float]:
+    """Returns the mean over samples of each endpoint error."""
+    return EndpointErrors(*sums.mean(0).tolist())._asdict()
+
+
+def judge_window(window: Window, result: tuple[np.ndarray, dict[str, np.ndarray]]) -> SampleResult:
     """Score a window's tiles. The picture has a row of tiles for each output frame."""
     drawn, errors = result
     outputs, _, tiles, pixels = drawn.shape
@@ -98,7 +111,7 @@ def judge_window(window: Window, result: tuple[np.ndarray, dict[str, np.ndarray]
     sums = (
         np.array([1, psnr(errors["square"] + 0.1), errors["flicker"], errors["sharpness"]]) * window.tiles.scored.any()
     )
-    return BorderResult(np.append(sums, errors["teacher"]), picture.astype(np.uint8))
+    return SampleResult(np.append(sums, errors["teacher"]), picture.astype(np.uint8))
 
 
 def summarize_windows(sums: np.ndarray) -> dict[str, float]:
@@ -108,7 +121,7 @@ def summarize_windows(sums: np.ndarray) -> dict[str, float]:
     return {**(means if count else {}), "teacher": teacher / len(sums)}
 
 
-def judge_pair(sample: Sample, carried: View, canvas: Canvas) -> BorderResult:
+def judge_pair(sample: Sample, carried: View, canvas: Canvas) -> SampleResult:
     """Score the pixels that the neighbour saw. Those that the aligner left empty take their nearest filled pixel,
     so that covering less never pays."""
     own, scored = np.pad(np.ones(canvas.size, bool), canvas.pad), scored_pixels(sample.camera, canvas)
@@ -120,7 +133,7 @@ def judge_pair(sample: Sample, carried: View, canvas: Canvas) -> BorderResult:
     similarity = ssim_map(*(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (filled, sample.truth)))
     error = np.square(filled[scored].astype(float) - sample.truth[scored]).sum() / 3
     sums = np.array([scored.sum(), error, similarity[scored].sum(dtype=float), reached[scored].sum()])
-    return BorderResult(sums, np.hstack([image * reached[..., None], sample.truth]))
+    return SampleResult(sums, np.hstack([image * reached[..., None], sample.truth]))
 
 
 def scored_pixels(camera: np.ndarray, canvas: Canvas) -> np.ndarray:
