@@ -12,9 +12,9 @@ import numpy as np
 
 from ovs_jax.data.scenes import make_scene
 from ovs_jax.evaluation.similarity import psnr
-from ovs_jax.pipeline.bars import Bars
 from ovs_jax.pipeline.clips import Output, stabilize_clip
 from ovs_jax.pipeline.controls import read_options
+from ovs_jax.pipeline.framing import no_bars
 from ovs_jax.types import Clip, Frame, Levels
 
 LOOP = 30  # Generated frames, played back and forth.
@@ -24,7 +24,7 @@ def steadied(pictures: list[tuple[np.ndarray, ...]], count: int, preset: str) ->
     """The whole pipeline on `count` frames of 4:2:0 planes."""
     frames = [Frame(t / 30, pictures[abs((t + LOOP - 1) % (2 * LOOP - 2) - LOOP + 1)]) for t in range(count)]
     clip = Clip(lambda: iter(frames), pictures[0][0].shape, Levels(255, (0, 128, 128), yuv=True))
-    return stabilize_clip(clip, Bars(), read_options({"preset": preset}))
+    return stabilize_clip(clip, no_bars, read_options({"preset": preset}))
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ovs_jax.cli.running import cache_compiled_code
+from ovs_jax.cli.cache import cache_compiled_code
 from ovs_jax.config import Config
 from ovs_jax.evaluation.dataset import find_clips
 from ovs_jax.evaluation.metrics import WIDTH

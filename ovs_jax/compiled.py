@@ -8,6 +8,7 @@ import inspect
 import threading
 import zlib
 from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -85,7 +86,13 @@ def _program(function: Callable[..., Any], exported: jax.export.Exported, platfo
 
 def _name(function: Callable[..., Any], key: tuple[Any, ...]) -> str:
     settings = [jax.config.values[name] for name in ("jax_enable_x64", "jax_default_matmul_precision")]
-    facts = (source_digest(), jax.__version__, settings, [getattr(each, "__qualname__", each) for each in key])
+    facts = (
+        source_digest(),
+        jax.__version__,
+        metadata.version("flax"),
+        settings,
+        [getattr(each, "__qualname__", each) for each in key],
+    )
     return f"{function.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}.trace"
 
 

@@ -10,6 +10,7 @@ from ovs_jax.models.config import MixerConfig, PWCConfig, RefinerConfig, Smoothe
 from ovs_jax.settings import at_least, parse_yaml
 
 DEFAULT_PRESET = "standard"
+MOST_SMOOTHING = 10  # Seconds.
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,12 @@ class StabilizerConfig:
     """How the camera's path is smoothed."""
 
     name: str = "dense"
-    smoothing: float = at_least(0, default=0.75, most=10)  # Seconds; about a Gaussian's σ.
+    smoothing: float = at_least(0, default=0.75, most=MOST_SMOOTHING)  # Seconds; about a Gaussian's σ.
     # For `dense`, in place of `smoothing` on one axis.
-    x: float | None = at_least(0, default=None, most=10)
-    y: float | None = at_least(0, default=None, most=10)
-    roll: float | None = at_least(0, default=None, most=10)
-    zoom: float | None = at_least(0, default=None, most=10)
+    x: float | None = at_least(0, default=None, most=MOST_SMOOTHING)
+    y: float | None = at_least(0, default=None, most=MOST_SMOOTHING)
+    roll: float | None = at_least(0, default=None, most=MOST_SMOOTHING)
+    zoom: float | None = at_least(0, default=None, most=MOST_SMOOTHING)
     # Wobble is removed on a mesh with this many cells along a square frame, blurred over `stiffness` of them.
     cells: int = at_least(2, default=30, most=240)
     stiffness: float = at_least(0.1, default=1.5)

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from ovs_jax.compiled import storable
 from ovs_jax.config import CanvasConfig, Config
 from ovs_jax.ops.sample import bilinear, pixel_grid
+from ovs_jax.orientation import Orientation
 
 MAX_SIDE = 16384  # The longest side of a frame, in pixels.
 
@@ -57,12 +58,12 @@ class Clip:
     size: tuple[int, int]  # (height, width)
     levels: Levels
     pixel_aspect: float = 1.0
-    turns: int = 0  # A player shows the frames after `np.rot90` this many times.
+    orientation: Orientation = Orientation()  # How a player shows the frames.
 
     @property
     def shown_size(self) -> tuple[int, int]:
         """(height, width) once turned."""
-        return self.size[::-1] if self.turns % 2 else self.size
+        return self.orientation.size(self.size)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import ovs_jax
 from ovs_jax.cli.main import main
 from ovs_jax.data.scenes import make_scene
 from ovs_jax.evaluation.metrics import score
+from ovs_jax.orientation import Orientation
 from ovs_jax.pipeline.paint import beside
 from ovs_jax.video.source import open_source
 from tests.support import SIZE, psnr, shake, shifts
@@ -53,10 +54,12 @@ def test_a_comparison_has_the_input_on_the_left(clip):
     np.testing.assert_array_equal(stabilize(frames, view="compare"), np.concatenate([frames, steady], 2))
 
 
+@pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("turns", range(4))
-def test_a_comparison_is_side_by_side_once_turned_at_an_odd_size(turns):
-    luma, chroma = beside(*(tuple(np.full(shape, level) for shape in ((5, 7), (3, 4))) for level in (1, 2)), turns)
-    assert np.rot90(luma, turns)[0, [0, -1]].tolist() == [1, 2]
+def test_a_comparison_is_side_by_side_once_turned_at_an_odd_size(turns, mirrored):
+    pictures = (tuple(np.full(shape, level) for shape in ((5, 7), (3, 4))) for level in (1, 2))
+    luma, chroma = beside(*pictures, Orientation(turns, mirrored))
+    assert np.rot90(np.fliplr(luma) if mirrored else luma, turns)[0, [0, -1]].tolist() == [1, 2]
     assert chroma.shape == tuple(-(-side // 2) for side in luma.shape)
 
 

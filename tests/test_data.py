@@ -1,15 +1,17 @@
 import shutil
 
+import cv2
 import jax
 import numpy as np
 
 from ovs_jax.data.builders import prepare
 from ovs_jax.data.config import DataConfig
+from ovs_jax.data.layers import layered_pair
 from ovs_jax.data.pairs import draw_pair
 from ovs_jax.training import batches
 from ovs_jax.training.config import load_train_config
 from ovs_jax.video.writer import write_rgb
-from tests.support import ROOT
+from tests.support import ROOT, identity_warps
 
 
 def clip_names(runs):
@@ -65,3 +67,14 @@ def test_replay_takes_recent_batches_and_repeats_itself_on_resuming():
     assert whole[::4] == list(range(10))
     assert {step // 4 - number for step, number in enumerate(whole)} == {0, 1, 2}
     assert list(batches.replay(iter, range(22, 40), config)) == whole[22:]
+
+
+def test_a_layered_pairs_flow_explains_it_better_than_any_nearby_flow(shaky):
+    errors = np.zeros(5)
+    for seed in range(20):
+        first, second, flow = layered_pair(shaky[:2], (96, 128), np.random.default_rng(seed))
+        for index, offset in enumerate([(0, 0), (0.4, 0), (-0.4, 0), (0, 0.4), (0, -0.4)]):
+            points = identity_warps(1, (96, 128))[0] + flow + np.float32(offset)
+            difference = cv2.remap(np.float32(second), points, None, cv2.INTER_CUBIC) - first
+            errors[index] += np.abs(difference[16:-16, 16:-16]).mean()
+    assert errors[0] < 0.97 * errors[1:].min()

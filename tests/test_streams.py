@@ -1,11 +1,13 @@
-"""Readings that share one decode."""
+"""Readings that share one decode, and queues that spill to disk."""
 
 import itertools
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from ovs_jax.pipeline.streams import read_once
+from ovs_jax.pipeline.streams import Backlog, read_once
 
 
 @pytest.mark.parametrize(("lead", "readings"), [(0, 1), (4, 1), (6, 2), (30, 2)])
@@ -26,3 +28,13 @@ def test_readers_on_threads_each_get_every_item(kept):
     read = read_once(lambda: (item for item in range(3000)), kept)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: list(read()), range(4))) == [list(range(3000))] * 4
+
+
+def test_a_long_backlog_keeps_its_order_and_little_in_memory():
+    alive, backlog, popped = weakref.WeakValueDictionary(), Backlog(), []
+    for item in backlog.passing(alive.setdefault(number, np.array(number)) for number in range(3000)):
+        if item % 3 == 0:
+            popped.append(int(backlog.pop()))
+    assert len(alive) <= 513
+    popped += [int(backlog.pop()) for _ in range(2000)]
+    assert popped == list(range(3000))

@@ -14,10 +14,12 @@ import pytest
 
 import ovs_jax
 from ovs_jax.cli.main import main
+from ovs_jax.cli.running import progress_bar
 from ovs_jax.pipeline import clips
 from ovs_jax.video import pixels
 from ovs_jax.video.source import open_source
 from ovs_jax.video.writer import write_rgb
+from tests.media import rewrite
 from tests.support import psnr, shake
 
 
@@ -93,7 +95,7 @@ def test_a_sound_track_that_never_starts_is_named(shaky, tmp_path, caplog):
         stream.container.add_stream("ac3", rate=48000)
 
     assert len(rgb(stabilized(encode(tmp_path / "in.ts", shaky[:12], prepare=add_empty_track)))) == 12
-    assert "track 1 (audio)" in caplog.text
+    assert "left out a sound track that is empty" in caplog.text
 
 
 @pytest.mark.parametrize("pix_fmt", ["yuv420p10le", "yuv422p", "gray"])
@@ -171,6 +173,7 @@ def test_an_unreadable_input_gets_one_line(tmp_path, capsys, content, cause):
         ("out.webm", ("--codec", "h264"), "cannot hold"),
         ("out.mp4", ("--crf", "99"), "between 0 and 51"),
         ("out.mp4", ("--encoder-preset", "quick"), "choose from"),
+        ("out.mp4", ("--smoothing-x", "11"), ": smoothing_x must be between 0 and 10"),
         ("out.mp4", ("--weights", "missing.npz"), "no such weights"),
     ],
 )
@@ -204,14 +207,17 @@ def test_a_failure_midway_leaves_the_old_output_and_nothing_else(video, tmp_path
     assert (list(tmp_path.iterdir()), output.read_text()) == ([output], "mine")
 
 
-def test_sigterm_leaves_no_file(shaky, tmp_path):
+@pytest.mark.parametrize("signals", [["SIGTERM"], ["SIGHUP"], ["SIGINT"] * 3])
+def test_a_signal_leaves_no_file(shaky, tmp_path, signals):
     write_rgb(np.tile(shaky, (10, 1, 1, 1)), tmp_path / "in.mp4")
     command = [sys.executable, "-m", "ovs_jax", "stabilize", tmp_path / "in.mp4", "-o", tmp_path / "out.mp4", "-q"]
     command += ["--preset", "fast"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not any(each.stat().st_size for each in tmp_path.glob(".*.partial")):
             time.sleep(0.05)
-        process.send_signal(signal.SIGTERM)
+        for name in signals:
+            process.send_signal(signal.Signals[name])
+            time.sleep(0.003)
         assert process.communicate()[1] == "ovs-jax: interrupted\n"
     assert (process.returncode, [each.name for each in tmp_path.iterdir()]) == (130, ["in.mp4"])
 
@@ -281,3 +287,57 @@ def test_random_damage_gives_a_result_or_one_message(shaky, tmp_path, capsys, su
         status = main(["stabilize", str(source), "-o", str(tmp_path / f"{trial}.mov"), "-q", "--preset", "fast"])
         assert (status, capsys.readouterr().err.count("\n")) in ((0, 0), (1, 1))
         assert status or len(rgb(tmp_path / f"{trial}.mov"))
+
+
+def test_a_card_is_a_batch_of_its_videos(video, tmp_path, capsys):
+    (card := tmp_path / "card").mkdir()
+    for name in ("A.mp4", "B.MP4"):
+        (card / name).write_bytes(video.read_bytes())
+    cv2.imwrite(str(card / "A.jpg"), rgb(video)[0])
+    assert "give a folder as the output" in refusal(capsys, "stabilize", card, "-o", tmp_path / "out.mp4")
+    for _ in range(2):  # The second run must not take the first's results for inputs.
+        assert main(["stabilize", str(card), "-o", f"{card}/out/", "-q", "--preset", "fast", "--overwrite"]) == 0
+        assert sorted(each.name for each in (card / "out").iterdir()) == ["A.mp4", "B.MP4"]
+
+
+def test_a_folder_of_frames_is_never_harmed_and_one_of_other_files_is_named(shaky, tmp_path, capsys):
+    (tmp_path / "1.exr").write_text("pixels")
+    assert "holds only .exr files" in refusal(capsys, "stabilize", tmp_path, "-o", tmp_path / "out.mp4")
+    cv2.imwrite(str(tmp_path / "1.png"), shaky[0])
+    options = ("--plot", tmp_path / "1.png", "--overwrite")
+    assert "one of the input's frames" in refusal(capsys, "stabilize", tmp_path, "-o", tmp_path / "out.mp4", *options)
+
+
+def test_a_clip_that_turns_interlaced_and_then_upright_is_treated_part_by_part(shaky, tmp_path, caplog):
+    woven = shaky[0:12:2].copy()
+    woven[:, 1::2] = shaky[1:12:2, 1::2]
+    upright = np.ascontiguousarray(shaky[:6].swapaxes(1, 2))
+    parts = [
+        encode(tmp_path / "a.ts", shaky[:6]),
+        encode(tmp_path / "b.ts", woven, prepare=lambda stream: stream.options.update({"x264-params": "tff=1"})),
+        encode(tmp_path / "c.ts", upright),
+    ]
+    (tmp_path / "in.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    frames = rgb(rewrite(tmp_path / "in.ts", ".mp4"))
+    combing = [np.abs(np.diff(np.float32(each), 2, axis=1)).mean() for each in (frames[6:12], woven)]
+    assert combing[0] < 0.4 * combing[1]
+    assert frames[12:, :, np.r_[:106, 214:320]].max() < 12
+    assert psnr(frames[12, :, 110:210], cv2.resize(upright[0], (100, 180), interpolation=cv2.INTER_AREA)) > 27
+    assert "deinterlaced" in caplog.text and "fitted" in caplog.text
+
+
+def test_masks_and_comparisons_lie_as_a_mirrored_clip_is_shown(shaky, tmp_path):
+    source = encode(tmp_path / "in.mp4", shaky[:6], prepare=lambda stream: stream.set_display_rotation(0, hflip=True))
+    options = ("--view", "compare", "--save-warps", str(tmp_path / "warps.npz"))
+    original, result = np.split(rgb(stabilized(source, ".mp4", *options)), 2, axis=2)
+    assert psnr(original, shaky[:6, :, ::-1]) > 30
+    drawn = cv2.remap(original[3], ovs_jax.load_warps(tmp_path / "warps.npz").maps(3), None, cv2.INTER_CUBIC)
+    assert psnr(drawn[20:-20, 20:-20], result[3, 20:-20, 20:-20]) > 30
+
+
+def test_a_redirected_stderr_gets_no_progress_bar(capsys):
+    with progress_bar(quiet=False) as progress:
+        progress(1, 10)
+        time.sleep(0.3)
+        progress(1, 10)
+    assert capsys.readouterr().err == ""

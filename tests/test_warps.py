@@ -9,9 +9,10 @@ import pytest
 import ovs_jax
 from ovs_jax.cli.main import main
 from ovs_jax.evaluation.metrics import score
+from ovs_jax.orientation import Orientation
 from ovs_jax.video.source import open_source
 from ovs_jax.video.writer import write_rgb
-from ovs_jax.warps.conventions import convert, turned
+from ovs_jax.warps.conventions import convert
 from ovs_jax.warps.file import dense
 from tests.support import ROOT, SIZE, identity_warps, psnr, shifts
 
@@ -99,13 +100,15 @@ def test_bad_warps_are_named(shaky, warps, convention, message):
         ovs_jax.render(shaky[:2], warps, convention=convention, preset="fast")
 
 
-def test_a_turned_warp_draws_the_turned_picture(shaky):
+@pytest.mark.parametrize("turn", [Orientation(1), Orientation(0, mirrored=True), Orientation(3, mirrored=True)])
+def test_a_turned_warp_draws_the_turned_picture(shaky, turn):
     def draw(image, warp):
         size = np.array(image.shape[1::-1], np.float32)
         return cv2.remap(image, identity_warps(1, image.shape[:2])[0] + dense(warp, image.shape[:2]) * size, None, 1)
 
     (warp,) = convert(FORWARD[None], SIZE)
-    assert psnr(draw(np.rot90(shaky[0]).copy(), turned(warp, 1)), np.rot90(draw(shaky[0], warp))) > 50
+    assert psnr(draw(turn.image(shaky[0]).copy(), turn.flow(warp)), turn.image(draw(shaky[0], warp))) > 50
+    np.testing.assert_array_equal(turn.inverse().flow(turn.flow(warp)), warp)
 
 
 def test_our_warps_reproduce_the_result_and_map_its_points(shaky, tmp_path):
@@ -141,6 +144,12 @@ def test_the_command_line_saves_and_applies_warps(video, tmp_path, capsys):
         assert run("render", video, "-o", tmp_path / "c.mp4", "--warps", tmp_path / name) == 1
         assert cause in capsys.readouterr().err
     assert not (tmp_path / "c.mp4").exists()
+
+
+def test_warps_of_format_version_2_open():
+    warps = ovs_jax.load_warps(ROOT / "tests/data/warps_v2.npz")
+    assert [warps.bars_at(t) for t in range(3)] == [(0, 0, 0, 0), (0, 0, 0, 0), (0, 0, 8, 8)]
+    assert [warps.to_input(t, [20, 10]).tolist() for t in (0, 2)] == [[28, 10], [26, 10]]
 
 
 def test_warps_of_format_version_1_open():

@@ -5,7 +5,8 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from ovs_jax.cli.running import cache_compiled_code, progress_bar
+from ovs_jax.cli.cache import cache_compiled_code
+from ovs_jax.cli.running import progress_bar
 from ovs_jax.errors import printable
 from ovs_jax.files import check_output
 

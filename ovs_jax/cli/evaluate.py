@@ -5,8 +5,9 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from ovs_jax.cli.cache import cache_compiled_code
 from ovs_jax.cli.main import add_cluster_options, add_pipeline_options, positive
-from ovs_jax.cli.running import Parser, cache_compiled_code, cluster_of, needs_train_extra, run
+from ovs_jax.cli.running import Parser, cluster_of, needs_train_extra, run
 from ovs_jax.errors import InputError
 
 _EXAMPLES = """examples:

@@ -3,11 +3,9 @@
 import argparse
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import NoReturn
 
 from ovs_jax.cli import commands, videos
 from ovs_jax.cli.running import Parser, run, share_cores
@@ -31,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return run("ovs-jax", lambda: options.command(options))
 
 
-def program() -> NoReturn:
+def run_process() -> int:
     """`main` as a process of its own. If all goes well, it skips the tenth of a second that unloading XLA takes."""
     options = build_parser().parse_args()
 
@@ -41,7 +39,7 @@ def program() -> NoReturn:
         return options.command(options)
 
     if status := run("ovs-jax", command):
-        sys.exit(status)
+        return status
     print(end="", flush=True)
     os._exit(0)
 
@@ -70,7 +68,9 @@ def build_parser() -> argparse.ArgumentParser:
         return subparser
 
     stabilize = command(videos.stabilize, "steady a clip and keep its full frame")
-    stabilize.add_argument("inputs", type=Path, nargs="+", metavar="IN", help="videos, or folders of images")
+    stabilize.add_argument(
+        "inputs", type=Path, nargs="+", metavar="IN", help="videos, folders of videos, or folders of images"
+    )
     output = "its ending picks the container; for several inputs, a folder"
     stabilize.add_argument("-o", "--output", required=True, metavar="OUT", help=output)
     _add_controls(stabilize)

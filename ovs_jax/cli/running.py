@@ -1,4 +1,4 @@
-"""What every command shares: one-line errors, exit statuses, signals and the progress bar."""
+"""What every command shares: one-line errors, exit statuses and the progress bar."""
 
 import argparse
 import atexit
@@ -6,12 +6,12 @@ import contextlib
 import gc
 import logging
 import os
-import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NoReturn
 
+from ovs_jax.cli.interrupts import run_interruptibly
 from ovs_jax.errors import InputError, printable
 
 if TYPE_CHECKING:
@@ -26,20 +26,20 @@ class Parser(argparse.ArgumentParser):
 
 
 def run(program: str, action: Callable[[], int | None]) -> int:
-    """The exit status of `action`. Ctrl-C and SIGTERM unwind it, so that partial files are removed."""
+    """The exit status of `action`. A bad input or an interruption ends it with one line."""
     logging.basicConfig(format=f"{program}: %(message)s")
     os.environ.setdefault("SVT_LOG", "1")  # The AV1 encoder prints a banner otherwise.
     gc.set_threshold(50_000)  # Importing and tracing make a million objects that all stay alive.
     atexit.register(gc.freeze)  # Collecting them on the way out would take half a second.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        return action() or 0
-    except (InputError, OSError) as error:
-        message, status = describe_error(error), 1
-    except KeyboardInterrupt:
-        message, status = "interrupted", 130
-    complain(program, message)
-    return status
+
+    def reporting_errors() -> int:
+        try:
+            return action() or 0
+        except (InputError, OSError) as error:
+            complain(program, describe_error(error))
+            return 1
+
+    return run_interruptibly(program, reporting_errors)
 
 
 def describe_error(error: InputError | OSError) -> str:
@@ -62,16 +62,6 @@ def share_cores(*, mostly_codecs: bool) -> None:
         os.environ.setdefault("PJRT_NPROC", str(max(cv2.getNumberOfCPUs() // 2, 1)))
 
 
-def cache_compiled_code() -> None:
-    """Keep XLA's code between runs, in the user's cache folder unless JAX has been given another."""
-    import jax
-    import platformdirs
-
-    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or str(platformdirs.user_cache_path("ovs-jax") / "xla")
-    jax.config.update("jax_compilation_cache_dir", folder)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
 def cluster_of(options: argparse.Namespace) -> "Cluster":
     """What the options of `add_cluster_options` say."""
     from ovs_jax.devices import Cluster
@@ -92,7 +82,7 @@ def needs_train_extra() -> Iterator[None]:
 
 @contextlib.contextmanager
 def progress_bar(quiet: bool) -> Iterator[Callable[[float, int | None], None]]:
-    """A callback that draws frames done and time left on stderr. Nothing is drawn before its first call."""
+    """A callback that draws frames done and time left on a terminal. Nothing is drawn before its first call."""
     from tqdm import tqdm
 
     layout = "{percentage:3.0f}% |{bar}| {n:.0f}/{total:.0f} frames, {remaining} left"
@@ -102,16 +92,15 @@ def progress_bar(quiet: bool) -> Iterator[Callable[[float, int | None], None]]:
     def advance(frames: float, total: int | None) -> None:
         with lock:
             if not bars:
-                pace = 0.2 if sys.stderr.isatty() else 5.0
                 shape = layout if total else "{n:.0f} frames"
                 bars.append(
                     tqdm(
                         total=total,
                         bar_format=shape,
-                        disable=quiet,
+                        disable=quiet or not sys.stderr.isatty(),
                         leave=False,
-                        mininterval=pace,
-                        delay=pace,
+                        mininterval=0.2,
+                        delay=0.2,
                         smoothing=0.05,
                     )
                 )

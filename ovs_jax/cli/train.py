@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ovs_jax.cli.cache import cache_compiled_code
 from ovs_jax.cli.main import add_cluster_options, positive
-from ovs_jax.cli.running import Parser, cache_compiled_code, cluster_of, needs_train_extra, run
+from ovs_jax.cli.running import Parser, cluster_of, needs_train_extra, run
 from ovs_jax.errors import InputError
 from ovs_jax.settings import parse_yaml
 from ovs_jax.training.config import load_train_config

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import ovs_jax
-from ovs_jax.cli.running import cache_compiled_code, cluster_of, complain, describe_error, progress_bar
+from ovs_jax.cli.cache import cache_compiled_code
+from ovs_jax.cli.running import cluster_of, complain, describe_error, progress_bar
 from ovs_jax.errors import InputError, printable
-from ovs_jax.files import CONTAINERS
+from ovs_jax.video.containers import CONTAINERS
+from ovs_jax.video.folders import find_videos, is_batch
 
 
 def stabilize(options: Namespace) -> int:
@@ -23,24 +25,28 @@ def stabilize(options: Namespace) -> int:
 
     share = go_alone(cluster_of(options))
     settings = {key: getattr(options, key) for key in (*Options.__annotations__, "start", "end", "save_warps", "plot")}
-    if len(options.inputs) == 1 and not options.output.endswith(("/", os.sep)):
+    output = Path(options.output)
+    is_folder = options.output.endswith(("/", os.sep))
+    is_folder |= is_batch(options.inputs[0]) and output.suffix.lower() not in CONTAINERS
+    if len(options.inputs) == 1 and not is_folder:
         if share.step > 1:
             raise InputError("several hosts share out several inputs; one clip runs on one host's devices")
-        return _convert(partial(ovs_jax.stabilize_video, **settings), options.inputs[0], Path(options.output), options)
-    if len(options.inputs) > 1 and (options.save_warps or options.plot):
+        return _convert(partial(ovs_jax.stabilize_video, **settings), options.inputs[0], output, options)
+    inputs = [clip for given in options.inputs for clip in _clips_in(given, output)]
+    if len(inputs) > 1 and (options.save_warps or options.plot):
         raise InputError("--save-warps and --plot name one file each, so they take one input")
     # A bad setting ends the run at once, and weights load once.
     model = read_options({key: settings[key] for key in Options.__annotations__}).model  # type: ignore[arg-type]
     settings.update(preset=model, weights=None)
     function, failed = partial(ovs_jax.stabilize_video, **settings), 0
-    for source, output in _outputs(options.inputs, Path(options.output))[share]:
+    for source, target in _outputs(inputs, output)[share]:
         try:
-            _convert(function, source, output, options)
+            _convert(function, source, target, options)
         except (InputError, OSError) as error:
             complain("ovs-jax", describe_error(error))
             failed += 1
     if failed:
-        raise InputError(f"{failed} of {len(options.inputs[share])} files failed")
+        raise InputError(f"{failed} of {len(inputs[share])} files failed")
     return 0
 
 
@@ -60,6 +66,14 @@ def refill(options: Namespace) -> int:
     """`ovs-jax refill`."""
     given = {key: getattr(options, key) for key in ("stabilized", "preset", "weights")}
     return _convert(partial(ovs_jax.refill_video, **given), options.input, options.output, options)
+
+
+def _clips_in(given: Path, output: Path) -> list[Path]:
+    """Returns the clips that one input stands for. Results in an output folder within it are not among them."""
+    if not is_batch(given):
+        return [given]
+    is_within = output.resolve() != given.resolve() and output.resolve().is_relative_to(given.resolve())
+    return [clip for clip in find_videos(given) if not (is_within and clip.resolve().is_relative_to(output.resolve()))]
 
 
 def _outputs(inputs: list[Path], folder: Path) -> list[tuple[Path, Path]]:
@@ -101,7 +115,9 @@ def _convert(function: Callable[..., Any], source: Path, output: Path, options: 
 
 
 def _in_words(facts: dict[str, Any]) -> str:
-    speed = "{frames} frames in {seconds:.1f} s on {device}, {frames_per_second:.1f} a second".format(**facts)
+    rate = facts["frames_per_second"]
+    pace = f"{rate:.1f} a second" if rate >= 1 else f"{1 / rate:.1f} s a frame"
+    speed = "{frames} frames in {seconds:.1f} s on {device}, {pace}".format(**facts, pace=pace)
     lines = [f"Wrote {printable(facts['output'])}: {speed}."]
     if facts["synthesized"] is None:
         return f"{lines[0]} No frame saw {facts['unseen']:.2%} of the pixels."
@@ -109,7 +125,12 @@ def _in_words(facts: dict[str, Any]) -> str:
         "There was no shake" if facts["shake_removed"] is None else f"Removed {facts['shake_removed']:.0%} of the shake"
     )
     lines.append(f"{shake}; synthesised {facts['synthesized']:.1%} of the pixels; no frame saw {facts['unseen']:.2%}.")
-    if eased := [f"{start:.1f}-{end:.1f} s" for start, end in facts["eased"]]:
+    if eased := [_stretch_in_words(*stretch) for stretch in facts["eased"]]:
         more = f" and {len(eased) - 6} more places" if len(eased) > 6 else ""
         lines.append(f"Smoothing eased off at {', '.join(eased[:6])}{more}.")
     return "\n  ".join(lines)
+
+
+def _stretch_in_words(start: float, end: float) -> str:
+    first, last = f"{start:.1f}", f"{end:.1f}"
+    return f"{first} s" if first == last else f"{first}-{last} s"

@@ -79,8 +79,8 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
     def _encode_clip(self, clip: Path) -> list[bytes]:
         source = open_source(clip)
         frames = [self._encode(frame) for frame in source.rgb(max_frames=self.max_frames)]
-        if source.damage:
-            _LOG.warning("%s: broken at %.2f s; using its readable frames", clip, min(source.damage))
+        if damage := source.damage():
+            _LOG.warning("%s: %s; using its readable frames", clip, damage)
         return frames
 
     def _encode(self, frame: np.ndarray) -> bytes:

@@ -25,5 +25,5 @@ def score_videos(original: Path, result: Path) -> Scores:
 
 def require_whole(source: Source) -> None:
     """Refuse a file in which reading met damage: frames after a lost one would be held against the wrong ones."""
-    if source.damage:
-        raise InputError(f"{source.path}: broken at {min(source.damage):.2f} s")
+    if damage := source.damage():
+        raise InputError(f"{source.path}: {damage}")

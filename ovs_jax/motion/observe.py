@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ovs_jax.config import Config
-from ovs_jax.motion import cuts, keypoints, planes
+from ovs_jax.motion import banding, cuts, keypoints, planes
 from ovs_jax.motion.flow import Gray, GridFlow, dense_flow, prepare_gray
 from ovs_jax.types import Canvas, Matches, View
 
@@ -18,6 +18,7 @@ class Features(NamedTuple):
     gray: Gray
     flattened: np.ndarray
     points: np.ndarray
+    band_axis: int | None  # Along which it may have the bands of a flickering lamp.
 
 
 class Observation(NamedTuple):
@@ -61,7 +62,7 @@ def describe(
     view = View(on_grid(rgb, cv2.BORDER_REPLICATE) / 255, on_grid(mask, cv2.BORDER_CONSTANT))  # type: ignore[arg-type]
     mask = mask if usable is None else mask & usable
     points = keypoints.detect(gray, config.coarse.keypoints, mask)
-    return Features(view, prepare_gray(gray, mask), keypoints.flatten(gray), points)
+    return Features(view, prepare_gray(gray, mask), keypoints.flatten(gray), points, banding.suspected_axis(gray))
 
 
 def observe(reference: Features, neighbor: Features, config: Config) -> Observation:
@@ -89,8 +90,26 @@ def observe(reference: Features, neighbor: Features, config: Config) -> Observat
 
 def measure(reference: Features, neighbor: Features, canvas: Canvas, config: Config) -> Measured:
     """The sparse motion, and the dense flow if the pipeline takes it from DIS."""
+    reference, neighbor = _hide_any_bands(reference, neighbor, config)
     matches, similarity, connected = observe(reference, neighbor, config)
     is_by_dis = config.fine.enabled and not config.fine.flow_network
     flow = dense_flow(reference.gray, neighbor.gray, matches.homographies[0], canvas.stride) if is_by_dis else None
     similarities = np.stack([similarity, np.linalg.inv(similarity)], dtype=np.float32)
     return Measured((reference.view, neighbor.view), Evidence(matches, flow), similarities, np.array(connected))
+
+
+def _hide_any_bands(reference: Features, neighbor: Features, config: Config) -> tuple[Features, Features]:
+    """Returns a pair's features without a flickering lamp's bands, if it has some."""
+    axis = neighbor.band_axis if reference.band_axis is None else reference.band_axis
+    if axis is None:
+        return reference, neighbor
+
+    def hidden(features: Features) -> Features:
+        gray, mask = banding.without_bands(features.gray.image, axis), features.gray.mask
+        points = keypoints.detect(gray, config.coarse.keypoints, mask)
+        return features._replace(gray=prepare_gray(gray, mask), flattened=keypoints.flatten(gray), points=points)
+
+    pair = hidden(reference), hidden(neighbor)
+    _, similarity, connected = observe(*pair, config)
+    is_banded = connected and banding.is_banded(reference.gray.image, neighbor.gray.image, similarity, axis)
+    return pair if is_banded else (reference, neighbor)

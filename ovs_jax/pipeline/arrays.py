@@ -1,17 +1,16 @@
 """The public functions on arrays of frames."""
 
-import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from ovs_jax.errors import InputError
-from ovs_jax.pipeline.bars import find_bars
+from ovs_jax.errors import InputError, check_number
 from ovs_jax.pipeline.clips import Output, check_pad, expand_clip, plan_stabilized, stabilize_clip
 from ovs_jax.pipeline.controls import Options, read_options
 from ovs_jax.pipeline.exchange import export_warps, refill_clip, render_given
+from ovs_jax.pipeline.framing import find_framing
 from ovs_jax.types import MAX_SIDE, Clip, Frame, Levels
 from ovs_jax.warps.file import Warps
 from ovs_jax.weights.load import Preset, load_model
@@ -25,14 +24,14 @@ def stabilize(frames: Iterable[Any], *, fps: float = 30, **options: Unpack[Optio
     """
     controls, array = read_options(options), as_frames(frames)
     clip = as_clip(array, fps)
-    return _collect(stabilize_clip(clip, find_bars(clip), controls), array, clip.levels)[0]
+    return _collect(stabilize_clip(clip, find_framing(clip), controls), array, clip.levels)[0]
 
 
 def find_warps(frames: Iterable[Any], *, fps: float = 30, **options: Unpack[Options]) -> Warps:
     """What `stabilize` would do to each frame: for `render`, to map points, or to save."""
     controls, clip = read_options(options), as_clip(as_frames(frames), fps)
-    bars = find_bars(clip)
-    return export_warps([move.warp for _, move in plan_stabilized(clip, bars, controls)], clip, bars)
+    parts = plan_stabilized(clip, find_framing(clip), controls)
+    return export_warps([(bars, move.warp) for bars, plan in parts for _, move in plan], clip)
 
 
 def render(
@@ -80,8 +79,7 @@ def expand(
     and a boolean mask (T, H + 2 pad, W + 2 pad) that is true where some frame saw the pixel."""
     model, array = load_model(preset, weights), as_frames(frames)
     clip = as_clip(array, fps)
-    check_pad(pad, clip.size)
-    return _collect(expand_clip(clip, int(pad), model), array, clip.levels, masks=True)
+    return _collect(expand_clip(clip, check_pad(pad, clip.size), model), array, clip.levels, masks=True)
 
 
 def as_frames(frames: Iterable[Any]) -> np.ndarray:
@@ -102,20 +100,31 @@ def as_frames(frames: Iterable[Any]) -> np.ndarray:
 
 def as_clip(array: np.ndarray, fps: float) -> Clip:
     """A clip over an array from `as_frames`."""
-    if not 0 < fps < math.inf:
+    if check_number("fps", fps) <= 0:
         raise InputError(f"fps must be a positive number, not {fps}")
     is_float = array.dtype.kind == "f"
-    # The data's own range, for floats in 0..255 and for 10 or 12 bits held in 16.
-    highest = 255 if array.dtype == np.uint8 else float(array.max())
-    peaks = (1, 255, 65535) if is_float else (255, 1023, 4095, 65535)
-    peak = next((peak for peak in peaks if highest <= peak * (1.5 if is_float else 1)), highest)
 
     def frames() -> Iterator[Frame]:
         for index, frame in enumerate(array):
             planes = np.moveaxis(np.atleast_3d(frame), -1, 0)
             yield Frame(index / fps, tuple(np.ascontiguousarray(planes, np.float32 if is_float else None)))
 
-    return Clip(frames, (array.shape[1], array.shape[2]), Levels(peak, (0, 0, 0, 0)))
+    return Clip(frames, (array.shape[1], array.shape[2]), Levels(_white_level(array), (0, 0, 0, 0)))
+
+
+def _white_level(frames: np.ndarray) -> float:
+    """Guesses the level of white, for floats in 0..1 or 0..255, and for 10 or 12 bits held in 16."""
+    if frames.dtype == np.uint8:
+        return 255
+    if frames.dtype == np.uint16:
+        highest = frames.max()
+        return next(peak for peak in (255, 1023, 4095, 65535) if highest <= peak)
+    # Floats may hold highlights far above white, so the bulk of the picture decides.
+    step = max(round((frames.size / 1e6) ** (1 / 3)), 1)
+    bright = float(np.quantile(frames[::step, ::step, ::step].astype(np.float32), 0.99))
+    if bright <= 1.5:
+        return 1
+    return next((peak for peak in (255, 65535) if peak / 4 < bright <= 1.5 * peak), bright)
 
 
 def as_array(items: Any, name: str) -> np.ndarray:

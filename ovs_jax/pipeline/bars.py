@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovs_jax.types import Clip, Planes
-
-_MEAN, _PEAK = 6 / 255, 48 / 255  # How far above black a bar's line may lie; compression rings beside the picture.
+from ovs_jax.orientation import Orientation
+from ovs_jax.types import Planes
 
 
 class Bars(NamedTuple):
@@ -16,24 +15,6 @@ class Bars(NamedTuple):
     bottom: int = 0
     left: int = 0
     right: int = 0
-
-
-def find_bars(clip: Clip) -> Bars:
-    """The edge lines that are black in every frame. Most clips show in their first frame that they have none."""
-    height, width = clip.size
-    bars = [height, height, width, width]
-    for frame in clip.frames():
-        lit = frame.planes[:1] if clip.levels.yuv else frame.planes[:3]
-        for plane, black in zip(lit, clip.levels.black, strict=False):
-            sides = (plane, plane[::-1], plane.T, plane.T[::-1])
-            bars = [_dark_lines(side[:most], black, clip.levels.peak) for side, most in zip(sides, bars, strict=True)]
-        if not any(bars):
-            break
-    found = Bars(*bars)
-    leaves_picture = (
-        min(height - found.top - found.bottom - height // 8, width - found.left - found.right - width // 8) > 8
-    )
-    return found if leaves_picture else Bars()
 
 
 def picture_size(size: tuple[int, int], bars: Bars) -> tuple[int, int]:
@@ -48,9 +29,11 @@ def cut_bars(size: tuple[int, int], bars: Bars) -> Bars:
     return Bars(rows.start, size[0] - rows.stop, columns.start, size[1] - columns.stop)
 
 
-def turned_bars(bars: Bars, turns: int) -> Bars:
-    """The bars after `np.rot90`."""
-    for _ in range(turns % 4):
+def reoriented_bars(bars: Bars, orientation: Orientation) -> Bars:
+    """Returns the bars of a frame once it is reoriented."""
+    if orientation.mirrored:
+        bars = bars._replace(left=bars.right, right=bars.left)
+    for _ in range(orientation.turns):
         bars = Bars(bars.right, bars.left, bars.top, bars.bottom)
     return bars
 
@@ -83,10 +66,3 @@ def _picture(shape: tuple[int, ...], size: tuple[int, ...], bars: Bars, align: i
         return slice(-(-start // factor), stop // factor if after else length)
 
     return span(*bars[:2], size[0], shape[0]), span(*bars[2:], size[1], shape[1])
-
-
-def _dark_lines(lines: np.ndarray, black: float, peak: float) -> int:
-    if not len(lines) or lines[0].mean() > black + _MEAN * peak:
-        return 0
-    lit = (lines.mean(1) > black + _MEAN * peak) | (lines.max(1) > black + _PEAK * peak)
-    return int(lit.argmax()) if lit.any() else len(lines)

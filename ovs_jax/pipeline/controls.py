@@ -7,7 +7,9 @@ from typing import Any, Literal, TypedDict
 import cv2
 import numpy as np
 
-from ovs_jax.errors import InputError
+from ovs_jax.config import MOST_SMOOTHING
+from ovs_jax.errors import InputError, check_number
+from ovs_jax.files import reading
 from ovs_jax.stabilizers import find_stabilizer
 from ovs_jax.types import Model
 from ovs_jax.weights.load import Preset, load_model
@@ -55,8 +57,10 @@ def read_options(options: Options) -> Controls:
         if given.get(key, choices[0]) not in choices:
             raise InputError(f"{key} must be one of {', '.join(choices)}, not {given[key]!r}")
     max_zoom = given.get("max_zoom", MOST_ZOOM if given.get("border") == "crop" else 1)
-    if not 1 <= max_zoom <= MOST_ZOOM:
-        raise InputError(f"max_zoom must be between 1 and {MOST_ZOOM:g}, not {max_zoom}")
+    max_zoom = check_number("max_zoom", max_zoom, 1, MOST_ZOOM)
+    for key in given:
+        if key.startswith("smoothing"):
+            given[key] = check_number(key, given[key], 0, MOST_SMOOTHING)
     if given.get("tripod") and given.setdefault("stabilizer", "tripod") != "tripod":
         raise InputError("tripod is a stabilizer of its own; choose one or the other")
     ignore = _read_mask(given["ignore"]) if "ignore" in given else None
@@ -72,8 +76,10 @@ def read_options(options: Options) -> Controls:
 def _read_mask(mask: Any) -> np.ndarray:
     name = "the mask to ignore"
     if isinstance(mask, str | Path):
-        name, data = str(mask), np.frombuffer(Path(mask).read_bytes(), np.uint8)
-        if (mask := cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if len(data) else None) is None:
+        name = str(mask)
+        with reading(Path(mask), "a picture") as file:
+            mask = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+        if mask is None:
             raise InputError(f"{name}: not a picture")
     image = np.atleast_3d(np.asarray(mask))
     if np.ndim(mask) not in (2, 3) or image.shape[2] > 4 or not image.size or image.dtype.kind not in "biuf":

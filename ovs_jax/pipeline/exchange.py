@@ -9,28 +9,31 @@ import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
-from ovs_jax.pipeline.bars import Bars, cut_bars, turned_bars
+from ovs_jax.pipeline.bars import Bars, cut_bars, reoriented_bars
 from ovs_jax.pipeline.clips import Output, render_clip
+from ovs_jax.pipeline.framing import no_bars
 from ovs_jax.pipeline.streams import noting, prefetch
 from ovs_jax.pipeline.thumbnails import thumbnail, to_rgb
 from ovs_jax.types import Clip, Frame, Model
 from ovs_jax.warps import recover
-from ovs_jax.warps.conventions import Size, convert, turned
+from ovs_jax.warps.conventions import Size, convert
 from ovs_jax.warps.file import Warps, signature
 
 
-def export_warps(meshes: list[np.ndarray], clip: Clip, bars: Bars) -> Warps:
-    """The warps that were used on `clip`. It is read once more, for its signatures."""
-    upright = np.stack([turned(mesh, clip.turns) for mesh in meshes])
+def export_warps(used: list[tuple[Bars, np.ndarray]], clip: Clip) -> Warps:
+    """The warps of `clip`, from each frame's bars and mesh. The clip is read once more, for its signatures."""
+    upright = np.stack([clip.orientation.flow(mesh) for _, mesh in used])
     signatures = np.stack([_signature(frame, clip) for frame in clip.frames()])
-    return Warps(upright, clip.shown_size, turned_bars(cut_bars(clip.size, bars), clip.turns), signatures)
+    bars = [reoriented_bars(cut_bars(clip.size, bars), clip.orientation) for bars, _ in used]
+    changes = tuple((t, bars[t]) for t in range(1, len(bars)) if bars[t] != bars[t - 1])
+    return Warps(upright, clip.shown_size, bars[0], signatures, changes)
 
 
 def render_given(clip: Clip, warps: Any, model: Model, convention: str | None, made_at: Size | None) -> Output:
     """The clip moved by our own `Warps`, or by an array in another program's convention."""
     if not isinstance(warps, Warps):
         meshes = convert(warps, clip.shown_size, convention, made_at)
-        return render_clip(clip, Bars(), (turned(mesh, -clip.turns) for mesh in meshes), model)
+        return render_clip(clip, no_bars, map(clip.orientation.inverse().flow, meshes), model)
     if convention or made_at:
         raise InputError("an ovs-jax warp file has its own convention and size")
     if warps.size != clip.shown_size:
@@ -41,9 +44,11 @@ def render_given(clip: Clip, warps: Any, model: Model, convention: str | None, m
         checks = itertools.chain(warps.checked(signatures), itertools.repeat(None))
         return (frame for frame, _ in zip(frames, checks, strict=False))
 
-    bars = turned_bars(Bars(*warps.bars), -clip.turns)
-    stored = (turned(mesh, -clip.turns) for mesh in warps.meshes)
-    return render_clip(dataclasses.replace(clip, frames=checked), bars, stored, model)
+    def framing(index: int, frame: Frame) -> Bars:
+        return reoriented_bars(Bars(*warps.bars_at(index)), clip.orientation.inverse())
+
+    stored = map(clip.orientation.inverse().flow, warps.meshes)
+    return render_clip(dataclasses.replace(clip, frames=checked), framing, stored, model)
 
 
 def refill_clip(clip: Clip, stabilized: Clip, model: Model) -> Output:
@@ -56,14 +61,14 @@ def refill_clip(clip: Clip, stabilized: Clip, model: Model) -> Output:
         return prefetch(_gray(frame, each, size) for frame in each.frames())
 
     meshes = recover.recover(grays(clip), grays(stabilized))
-    yield from render_clip(clip, Bars(), (turned(mesh, -clip.turns) for mesh in meshes), model)
+    yield from render_clip(clip, no_bars, map(clip.orientation.inverse().flow, meshes), model)
 
 
 def _gray(frame: Frame, clip: Clip, size: Size) -> np.ndarray:
     """Upright, and of `size`."""
     planes = frame.planes[:1] if clip.levels.yuv else frame.planes
-    small = to_rgb(thumbnail(planes, size[::-1] if clip.turns % 2 else size), clip.levels)
-    return np.ascontiguousarray(np.rot90(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), clip.turns))
+    small = to_rgb(thumbnail(planes, clip.orientation.size(size)), clip.levels)
+    return np.ascontiguousarray(clip.orientation.image(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)))
 
 
 def _signature(frame: Frame, clip: Clip) -> np.ndarray:

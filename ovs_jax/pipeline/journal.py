@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovs_jax.pipeline.bars import Bars
 from ovs_jax.stabilizers.surveyed import as_complex, camera_motion, vertices
 from ovs_jax.types import Canvas, Move, Step
 from ovs_jax.warps.file import outside
@@ -23,10 +24,10 @@ class Journal:
     """Hears of each frame's step and move. With `keep_warps`, its memory grows with each warp."""
 
     def __init__(self, *, keep_warps: bool = False) -> None:
-        self.warps: list[np.ndarray] | None = [] if keep_warps else None
+        self.warps: list[tuple[Bars, np.ndarray]] | None = [] if keep_warps else None
         self._rows = array.array("d")
 
-    def add(self, step: Step, move: Move, canvas: Canvas) -> None:
+    def add(self, step: Step, move: Move, canvas: Canvas, bars: Bars) -> None:
         """Note one frame."""
         (a,), (b,), _, (connected,) = camera_motion([step.link], canvas)
         points, moves = vertices(move.warp.shape, canvas), as_complex(move.warp * canvas.size[::-1])
@@ -36,7 +37,7 @@ class Journal:
         synthesized = outside(move.warp, (90, 160)).mean()
         self._rows.extend((float(step.interval), connected, move.eased, synthesized, *camera, *correction))
         if self.warps is not None:
-            self.warps.append(move.warp)
+            self.warps.append((bars, move.warp))
 
     def paths(self) -> CameraPaths:
         """The camera's path, as measured, and what the warps leave of it."""

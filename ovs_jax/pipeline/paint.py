@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ovs_jax.orientation import Orientation
 from ovs_jax.types import Levels, Planes
 from ovs_jax.warps.file import outside
 
@@ -27,10 +28,11 @@ def paint(planes: Planes, warp: np.ndarray, levels: Levels, *, black: bool, view
     return (*(painted(plane, index) for index, plane in enumerate(planes[:3])), *planes[3:])
 
 
-def beside(original: Planes, result: Planes, turns: int) -> Planes:
-    """The input on the left and the result on the right, once a player has turned them."""
-    axis = 1 - turns % 2
-    first, second = (original, result) if turns % 4 < 2 else (result, original)
+def beside(original: Planes, result: Planes, orientation: Orientation) -> Planes:
+    """The input on the left and the result on the right, once a player has reoriented them."""
+    axis = 0 if orientation.swaps_axes else 1
+    stored_rightward = orientation.inverse().vectors(np.array([1, 0]))
+    first, second = (original, result) if stored_rightward.sum() > 0 else (result, original)
 
     def joined(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         # Two subsampled planes of an odd frame hold one line too many.

@@ -7,6 +7,7 @@ import numpy as np
 
 from ovs_jax.errors import InputError
 from ovs_jax.files import complete_or_absent
+from ovs_jax.orientation import Orientation
 from ovs_jax.pipeline.journal import CameraPaths
 
 _WIDTH, _HEIGHT, _LEFT, _TOP = 1100, 200, 70, 36  # Of one panel, and its margins.
@@ -19,12 +20,13 @@ def check_plot(path: Path) -> None:
         raise InputError(f"{path}: the plot's name must end in .png or .jpg")
 
 
-def write_plot(paths: CameraPaths, path: Path, turns: int) -> None:
-    """Three panels over time, for a clip that a player turns this many times."""
+def write_plot(paths: CameraPaths, path: Path, orientation: Orientation) -> None:
+    """Three panels over time, as a player shows the clip."""
 
     def upright(values: np.ndarray) -> np.ndarray:
-        shift = 100 * (values[:, 0] + 1j * values[:, 1]) * (-1j) ** turns
-        return np.stack([shift.real, -shift.imag, np.degrees(values[:, 2])])
+        right, down = 100 * orientation.vectors(values[:, :2]).T
+        roll = -values[:, 2] if orientation.mirrored else values[:, 2]
+        return np.stack([right, -down, np.degrees(roll)])
 
     titles = ("Right, % of the frame", "Up, % of the frame", "Roll, degrees")
     panels = [_panel(paths, *each) for each in zip(titles, upright(paths.before), upright(paths.after), strict=True)]

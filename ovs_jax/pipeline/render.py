@@ -57,7 +57,8 @@ def render_stream(
     """Each frame moved by its warp and filled from its neighbours, `pad` pixels larger on every side.
 
     A warp is a mesh (see `ops.mesh`) of displacements from output to input, as shares of the frame's width
-    and height. A frame's warp is asked for only after its link. With `rehearse`, the programs for a coarse mesh
+    and height. A frame's warp is asked for only after its link, and no frame is taken beyond the last link.
+    With `rehearse`, the programs for a coarse mesh
     are made ready before the first link is asked for, while another thread finds it.
     """
     frames = iter(frames)
@@ -66,7 +67,7 @@ def render_stream(
     layouts = plane_layouts(sizes, levels.peak, canvas, pad, model.config.fusion.tiles, whole=on_accelerator())
     blacks = np.full(len(first), np.nan, "f4") if model.config.synthesis.fill else np.array(levels.black, "f4")
     setup = _Setup(layouts, blacks, levels, canvas, model)
-    linked = ((planes, link) for link, planes in zip(links, itertools.chain([first], frames), strict=True))
+    linked = ((planes, link) for link, planes in zip(links, itertools.chain([first], frames), strict=False))
     if model.config.synthesis.schedule == "chained":
         drawn = _chained(linked, iter(warps), setup, first if rehearse else None)
     else:

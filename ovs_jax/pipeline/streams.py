@@ -112,6 +112,37 @@ class Spool(Generic[T]):
         self._file.close()
 
 
+class Backlog(Generic[T]):
+    """A queue that keeps its two ends in memory, and any long middle in temporary files."""
+
+    _CHUNK = 256  # Items.
+
+    def __init__(self) -> None:
+        self._oldest: collections.deque[T] = collections.deque()
+        self._middle: collections.deque[Spool[T]] = collections.deque()
+        self._newest: collections.deque[T] = collections.deque()
+
+    def passing(self, items: Iterable[T]) -> Iterator[T]:
+        """Yields the items, and queues each one as it goes by."""
+        for item in items:
+            self._newest.append(item)
+            if len(self._newest) > 2 * self._CHUNK:
+                self._middle.append(Spool(self._newest.popleft() for _ in range(self._CHUNK)))
+            yield item
+
+    def pop(self) -> T:
+        """Removes and returns the oldest item."""
+        if not self._oldest and self._middle:
+            with contextlib.closing(self._middle.popleft()) as chunk:
+                self._oldest.extend(chunk)
+        return (self._oldest or self._newest).popleft()
+
+    def close(self) -> None:
+        """Frees the disk."""
+        for chunk in self._middle:
+            chunk.close()
+
+
 def with_neighbors(items: Iterable[T]) -> Iterator[tuple[T | None, T, T | None]]:
     """Each item between the one before it and the one after it."""
     padded = itertools.pairwise(itertools.pairwise(itertools.chain([None], items, [None])))

@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 from ovs_jax.config import FusionConfig, SynthesisConfig
-from ovs_jax.pipeline.bars import find_bars, picture_size
-from ovs_jax.pipeline.clips import Output, analyze_clip, canvas_for, render_planned
+from ovs_jax.pipeline.bars import picture_size
+from ovs_jax.pipeline.clips import Output, analyze_frames, canvas_for, render_planned
 from ovs_jax.pipeline.controls import Controls
-from ovs_jax.pipeline.streams import Spool
+from ovs_jax.pipeline.framing import common_bars
+from ovs_jax.pipeline.streams import Spool, prefetch
 from ovs_jax.pipeline.zoom import Rectangle, largest_rectangle, zoomed
 from ovs_jax.stabilizers import find_stabilizer
 from ovs_jax.types import Clip, Frame, Levels, Model
@@ -31,7 +32,7 @@ class Variants:
             return (Frame(index / 30, tuple(cv2.split(frame))) for index, frame in enumerate(frames()))
 
         self._clip = Clip(planes, next(planes()).planes[0].shape, Levels(255, (0, 0, 0)))
-        self._bars = find_bars(self._clip)
+        self._bars = common_bars(self._clip)
         self._kept: dict[Any, Spool] = {}
         self._ever_unseen: dict[Any, np.ndarray] = {}
 
@@ -66,11 +67,13 @@ class Variants:
     def _render(self, host: Model, synthesis: Model, part: Rectangle | None) -> Output:
         warps = (warp if part is None else zoomed(warp, part) for warp in self._warps(host))
         plan = ((step.link, warp) for warp, step in zip(warps, self._steps(synthesis), strict=True))
-        return render_planned(self._clip, self._bars, plan, Controls(synthesis))
+        return render_planned(self._clip.frames(), self._clip, self._bars, plan, Controls(synthesis))
 
     def _steps(self, model: Model) -> Iterator[Any]:
         key = ("steps", _identity(model.for_pairs()))
-        return self._keep(key, lambda: analyze_clip(self._clip, self._bars, model))
+        return self._keep(
+            key, lambda: analyze_frames(prefetch(self._clip.frames(), ahead=4), self._clip, self._bars, model)
+        )
 
     def _warps(self, model: Model) -> Iterator[np.ndarray]:
         stabilizer, canvas = find_stabilizer(model.config.stabilizer.name), canvas_for(self._clip, self._bars, model)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -12,21 +11,21 @@ import numpy as np
 from ovs_jax.errors import DamagedInputError, InputError
 from ovs_jax.files import check_output
 from ovs_jax.pipeline.arrays import as_array
-from ovs_jax.pipeline.bars import find_bars
 from ovs_jax.pipeline.clips import Output, check_pad, expand_clip, stabilize_clip
 from ovs_jax.pipeline.controls import Options, read_options
 from ovs_jax.pipeline.exchange import export_warps, refill_clip, render_given
+from ovs_jax.pipeline.framing import find_framing
 from ovs_jax.pipeline.journal import Journal
 from ovs_jax.pipeline.plot import check_plot, write_plot
 from ovs_jax.pipeline.streams import prefetch, read_once
 from ovs_jax.types import Clip, Frame
+from ovs_jax.video import pixels
 from ovs_jax.video.encoder import Encoding
-from ovs_jax.video.source import Source, open_source
+from ovs_jax.video.source import Source, open_for_warping, open_source
 from ovs_jax.video.writer import write_like
 from ovs_jax.warps.file import Warps, read_any
 from ovs_jax.weights.load import Preset, load_model
 
-_LOG = logging.getLogger(__name__)
 _LEAD_SECONDS, _LEAD_FRAMES = 5, 100  # Together, about how far analysis runs ahead of drawing by default.
 _MOST_KEPT = 384 * 2**20  # Bytes of decoded frames: that lead at 720p.
 
@@ -69,22 +68,21 @@ def stabilize_video(
     if plot is not None:
         check_plot(Path(plot))
     video, controls, journal = (
-        open_source(source, start, end),
+        open_for_warping(source, start, end),
         read_options(options),
         Journal(keep_warps=save_warps is not None),
     )
     clip = video.clip()
 
     def frames() -> Output:
-        bars = find_bars(clip)
-        yield from stabilize_clip(_watched(video, progress), bars, controls, journal)
+        yield from stabilize_clip(_watched(video, progress), find_framing(clip), controls, journal)
         if save_warps is not None and journal.warps:
-            export_warps(journal.warps, clip, bars).save(save_warps, overwrite=overwrite)
+            export_warps(journal.warps, clip).save(save_warps, overwrite=overwrite)
         if plot is not None:
-            write_plot(journal.paths(), Path(plot), clip.turns)
+            write_plot(journal.paths(), Path(plot), clip.orientation)
 
     size = np.array(clip.size)
-    size[1 - clip.turns % 2] *= 1 + (controls.view == "compare")
+    size[0 if clip.orientation.swaps_axes else 1] *= 1 + (controls.view == "compare")
     summary = _write(video, frames(), tuple(size.tolist()), Path(output), encoding)
     return Summary(
         summary.frames, summary.unseen, journal.synthesized(), journal.shake_removed(), tuple(journal.eased())
@@ -108,7 +106,7 @@ def render_video(
     check_output(
         Path(output), *(Path(each) for each in (source, warps) if isinstance(each, str | Path)), overwrite=overwrite
     )
-    video = open_source(source)
+    video = open_for_warping(source)
     given = read_any(Path(warps)) if isinstance(warps, str | Path) else warps
     given = given if isinstance(given, Warps) else np.atleast_1d(as_array(given, "warps"))
     if video.count and abs(len(given) - video.count) > 10 + video.count / 2:  # A header's count is not exact.
@@ -131,7 +129,7 @@ def refill_video(
 ) -> Summary:
     """`refill` for files. The output has the original's size, timing and sound."""
     check_output(Path(output), Path(source), Path(stabilized), overwrite=overwrite)
-    video, other = open_source(source), open_source(stabilized)
+    video, other = open_for_warping(source), open_source(stabilized)
     clip = _watched(video, progress, readings=3)
     return _write(
         video, refill_clip(clip, other.clip(), load_model(preset, weights)), clip.size, Path(output), encoding
@@ -151,9 +149,9 @@ def expand_video(
 ) -> Summary:
     """Write a video with `pad` more pixels of the scene on every side."""
     check_output(Path(output), Path(source), overwrite=overwrite)
-    video = open_source(source)
-    check_pad(pad, (video.first.height, video.first.width))
-    size = (video.first.height + 2 * pad, video.first.width + 2 * pad)
+    video = open_for_warping(source)
+    pad = check_pad(pad, video.size)
+    size = (video.size[0] + 2 * pad, video.size[1] + 2 * pad)
     frames = expand_clip(_watched(video, progress), pad, load_model(preset, weights))
     return _write(video, frames, size, Path(output), encoding)
 
@@ -161,8 +159,10 @@ def expand_video(
 def _watched(video: Source, progress: Progress | None, readings: int = 2) -> Clip:
     """The pipeline reads a clip to analyse and again to render, so each frame read is part of a frame's work.
     Where the frames between the two are small enough to keep, they are decoded once."""
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function of the work done and the total, not {progress!r}")
     clip, lead = video.clip(), round(_LEAD_SECONDS * video.rate) + _LEAD_FRAMES
-    fits = lead * sum(plane.buffer_size for plane in video.first.reformat(format=video.format).planes) <= _MOST_KEPT
+    fits = lead * sum(plane.buffer_size for plane in pixels.black_frame(video.size, video.coding).planes) <= _MOST_KEPT
     read = read_once(clip.frames, lead) if fits else clip.frames
 
     def frames() -> Iterator[Frame]:
@@ -179,16 +179,12 @@ def _write(video: Source, rendered: Output, size: tuple[int, int], path: Path, e
 
     def frames() -> Iterator[Frame]:
         nonlocal count, unseen
-        if video.first.interlaced_frame:
-            _LOG.warning("%s: interlaced; it is deinterlaced and saved as progressive frames", video.path)
         for frame, mask in prefetch(rendered):
             count, unseen = count + 1, unseen + np.count_nonzero(mask) / mask.size
             yield frame
 
     with contextlib.closing(frames()) as stream:  # type: ignore[type-var]
         write_like(video, stream, size, path, encoding)
-    if video.damage:
-        raise DamagedInputError(
-            f"{video.path}: broken at {min(video.damage):.2f} s; the {count} readable frames are saved in {path}"
-        )
+    if damage := video.damage():
+        raise DamagedInputError(f"{video.path}: {damage}; the {count} readable frames are saved in {path}")
     return Summary(count, unseen / count)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import scipy
 
-from ovs_jax.stabilizers.path import Correction, Spans, smooth_within
+from ovs_jax.stabilizers.path import LONGEST_SPAN, Correction, Spans, smooth_within
 from ovs_jax.stabilizers.surveyed import Surveyed, camera_motion, missing, rim, similarity_warp, survey_all
 from ovs_jax.types import Canvas, Model, Move, Step
 
@@ -22,13 +22,13 @@ _EASED = 4 * math.log(2)  # The ease that halves the smoothing.
 def dense(steps: Iterable[Step], canvas: Canvas, model: Model) -> Iterator[Move]:
     """A warp for each step. The path is planned a few seconds ahead, and its first part kept."""
     frames, typical = survey_all(steps, canvas, model.config)
-    spans = Spans(*(seconds / typical for seconds in model.config.stabilizer.by_axis()))
+    spans = Spans(*(min(seconds / typical, LONGEST_SPAN) for seconds in model.config.stabilizer.by_axis()))
     keep, horizon = max(math.ceil(max(spans)), 16), math.ceil(4 * max(spans)) + 16
     ahead: list[Surveyed] = []
     settled, ease = Correction.none(), np.zeros(0)
     while True:
         done = len(settled.e)
-        ahead += itertools.islice(frames, max(done + keep + horizon - len(ahead), 0))
+        ahead += map(_without_flows, itertools.islice(frames, max(done + keep + horizon - len(ahead), 0)))
         if len(ahead) == done:
             return
         stop = len(ahead) if len(ahead) < done + keep + horizon else done + keep
@@ -40,6 +40,12 @@ def dense(steps: Iterable[Step], canvas: Canvas, model: Model) -> Iterator[Move]
         # The last two frames stay in the next plan, which has to continue from their place and speed.
         settled = Correction(*(part[stop - 2 : stop] for part in correction))
         ahead, ease = ahead[stop - 2 :], ease[stop - 2 :] / 2
+
+
+def _without_flows(frame: Surveyed) -> Surveyed:
+    """Drops what planning does not read, since thousands of frames may be planned ahead."""
+    link = frame.step.link._replace(flows=np.zeros(0), overlay=None)
+    return frame._replace(step=frame.step._replace(link=link))
 
 
 def _plan(

@@ -14,6 +14,7 @@ from ovs_jax.config import StabilizerConfig
 
 _TIME_CONSTANT = 0.85  # Puts the filter's half-power point where a Gaussian's is, for the same smoothing.
 _LONGEST = 600  # Frames; a longer time constant would exhaust float64 in the solver.
+LONGEST_SPAN = _LONGEST / _TIME_CONSTANT  # Frames. Longer smoothing gives the same path.
 
 
 class Motion(NamedTuple):

@@ -2,169 +2,144 @@
 
 import collections
 import heapq
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import cv2
-from av.container import InputContainer
-from av.stream import Disposition
 
 from ovs_jax.errors import InputError
-from ovs_jax.video.folders import natural_order
+from ovs_jax.video import demux
+from ovs_jax.video.clock import on_one_clock
+from ovs_jax.video.damage import DamageWatch, Findings
+from ovs_jax.video.folders import find_images
 
-IMAGE_RATE = Fraction(30)
-_IMAGES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm", ".dpx"}
-_REORDERED = 4  # The most frames by which a container's timestamps are out of step with the pictures.
-
-
-def open_input(path: Path) -> InputContainer:
-    """The file's container; an `InputError` names what is wrong with it."""
-    try:
-        if not path.is_file():
-            raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
-        if path.stat().st_size == 0:
-            raise InputError(f"{path}: the file is empty")
-        # An absolute path and no pattern: FFmpeg must not read a name as a protocol or an image sequence.
-        return av.open(str(path.absolute()), metadata_errors="replace", options={"pattern_type": "none"})
-    except (av.InvalidDataError, av.EOFError) as error:
-        raise InputError(f"{path}: not a video, or too damaged to open") from error
-    except (av.FFmpegError, OSError) as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+_REORDERED = 16  # The most frames by which decoding times are out of step with the pictures.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own ignore WebM's transparency.
 
 
-def video_stream(container: InputContainer, path: Path) -> av.VideoStream:
-    """The first video track, passing over cover art."""
-    for stream in container.streams.video:
-        if not stream.disposition & Disposition.attached_pic and container.format.name != "tty":
-            if stream.codec_context is None:
-                raise InputError(f"{path}: there is no decoder for its video")
-            return stream
-    raise InputError(f"{path}: holds no video")
+class Decoded(NamedTuple):
+    """A frame, and the shape of its pixels, which PyAV's frames do not tell."""
+
+    frame: av.VideoFrame
+    stretch: Fraction = Fraction(1)  # Its pixel aspect ratio, over that of the file's first frame.
 
 
-def frame_rate(stream: av.VideoStream) -> Fraction:
-    """The nominal rate; the average where the nominal one is only a common multiple of uneven intervals."""
-    nominal, average = stream.guessed_rate, stream.average_rate
-    return (average if average and (not nominal or nominal > 1.9 * average) else nominal) or IMAGE_RATE
-
-
-def image_files(folder: Path) -> list[Path]:
-    """A folder's pictures in natural order, without the hidden files that systems leave beside them."""
-    files = [file for file in folder.iterdir() if file.suffix.lower() in _IMAGES and file.name[0] != "."]
-    if not files:
-        raise InputError(f"{folder}: the folder holds no images")
-    return sorted(files, key=natural_order)
-
-
-def decode_images(folder: Path) -> Generator[av.VideoFrame, None, None]:
-    """A folder of images as a clip at 30 frames a second."""
+def decode_images(folder: Path, findings: Findings) -> Generator[Decoded, None, None]:
+    """Yields a folder's images as a clip at 30 frames a second. An unreadable one counts as damage."""
     size = None
-    for index, file in enumerate(image_files(folder)):
-        frame = next(decode_file(file, set()), None)
+    for index, file in enumerate(find_images(folder)):
+        frame = _decode_image(file)
         if frame is None:
-            raise InputError(f"{file}: the image cannot be read")
-        if (size := size or (frame.width, frame.height)) != (frame.width, frame.height):
+            findings.damage[float(index / demux.DEFAULT_RATE)] = file.name
+            continue
+        size = size or (frame.width, frame.height)
+        if size != (frame.width, frame.height):
             raise InputError(f"{file}: {frame.width}x{frame.height}, but the first image is {size[0]}x{size[1]}")
-        frame.pts, frame.duration, frame.time_base = index, 1, 1 / IMAGE_RATE
-        yield frame
+        frame.pts, frame.duration, frame.time_base = index, 1, 1 / demux.DEFAULT_RATE
+        yield Decoded(frame)
 
 
-def decode_file(path: Path, damage: set[float], start: float = 0) -> Generator[av.VideoFrame, None, None]:
-    """Every readable frame, or those from some time before `start`. The time in seconds of each place where the
-    file is broken is added to `damage`."""
-    with open_input(path) as container:
-        stream = video_stream(container, path)
-        stream.thread_type = "AUTO"
-        stream.thread_count = min(max(cv2.getNumberOfCPUs() // 2, 1), 16)  # Two readings run.
-        # The other containers have no index, or no timestamps to find a frame by.
-        if start > 0 and container.format.name.startswith(("mov", "matroska")) and stream.time_base:
-            container.seek(int((start - 1) / stream.time_base), stream=stream)
-        step = max(round(1 / (frame_rate(stream) * (stream.time_base or 1))), 1)
-        for frame in _in_time_order(_readable_frames(container, stream, damage), step):
-            frame.time_base = stream.time_base
-            yield frame
+def decode_file(
+    path: Path, findings: Findings, start: float = 0, *, alpha: bool = False
+) -> Generator[Decoded, None, None]:
+    """Yields every readable frame, or those from some time before `start` seconds.
+
+    With `alpha`, frames include transparency that is stored beside the picture.
+    """
+    with demux.open_input(path) as container:
+        stream = demux.picture_stream(container, path)
+        decoder = stream.codec_context
+        if alpha and has_separate_alpha(stream):
+            decoder = av.VideoCodecContext.create(_ALPHA_DECODERS[decoder.name], "r")  # type: ignore[assignment]
+        decoder.thread_type = "AUTO"
+        decoder.thread_count = min(max(cv2.getNumberOfCPUs() // 2, 1), 16)  # Two readings run.
+        stretch_of = _stretch_tracker(decoder)
+        demux.seek_before(stream, start)
+
+        watch = DamageWatch(container, stream, findings)
+        packets = watch.stored(demux.readable_packets(container, watch.failed))
+        packets = watch.timed(on_one_clock(packets, stream, findings.leaps.__setitem__))
+        frames = _in_time_order(_decode_packets(decoder, packets, watch.failed), stream)
+        for frame in watch.decoded(frames):
+            yield Decoded(frame, stretch_of(frame))
 
 
-def deinterlace(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-    """One progressive frame for each interlaced one, with the same timestamp."""
-    graph = av.filter.Graph()
-    stamps: collections.deque[tuple[int | None, Fraction | None, int]] = collections.deque()
-
-    def ready() -> Iterator[av.VideoFrame]:
-        while True:
-            try:
-                frame = graph.vpull()
-            except (av.BlockingIOError, av.EOFError):
-                return
-            frame.pts, frame.time_base, frame.duration = stamps.popleft()
-            yield frame
-
-    for index, frame in enumerate(frames):
-        if index == 0:
-            source = graph.add_buffer(None, frame.width, frame.height, frame.format, time_base=frame.time_base)
-            fields = graph.add("bwdif", "mode=send_frame:deint=interlaced")
-            graph.link_nodes(source, fields, graph.add("buffersink")).configure()
-        stamps.append((frame.pts, frame.time_base, frame.duration))
-        graph.vpush(frame)
-        yield from ready()
-    graph.vpush(None)
-    yield from ready()
+def has_separate_alpha(stream: av.VideoStream) -> bool:
+    """Tells whether a track has WebM's transparency, which lies beside each packet."""
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    return tags.get("alpha_mode") == "1" and stream.codec_context.name in _ALPHA_DECODERS
 
 
-def _readable_frames(container: InputContainer, stream: av.VideoStream, damage: set[float]) -> Iterator[av.VideoFrame]:
-    start = (container.start_time or 0) / av.time_base
-    now, end = 0.0, start
+def _decode_image(file: Path) -> av.VideoFrame | None:
+    try:
+        with demux.open_input(file) as container:
+            return next(container.decode(demux.picture_stream(container, file)), None)
+    except (InputError, av.FFmpegError):
+        return None
 
+
+def _decode_packets(
+    decoder: av.VideoCodecContext, packets: Iterable[av.Packet], on_failure: Callable[[], None]
+) -> Iterator[av.VideoFrame]:
     def decoded(packet: av.Packet | None) -> list[av.VideoFrame]:
         try:
-            return stream.decode(packet)
+            return decoder.decode(packet)
         except av.FFmpegError:
-            damage.add(now)
+            on_failure()
             return []
 
-    try:
-        for packet in container.demux():
-            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
-                end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index == stream.index and packet.size:
-                now = max(float((stamp or 0) * (stream.time_base or 0)) - start, 0)
-                if packet.is_corrupt:
-                    damage.add(now)
-                yield from decoded(packet)
-    except (av.FFmpegError, IndexError):  # IndexError: damage that reads as a track the header did not list.
-        damage.add(now)
+    for packet in packets:
+        yield from decoded(packet)
     yield from decoded(None)
-    promised = (container.duration or 0) / av.time_base
-    if container.format.name == "avi":  # FFmpeg shortens a cut-off AVI's duration, but not its frame count.
-        promised = float(stream.frames * (stream.time_base or 0))
-    if end > start and end - min(start, 0) < promised - max(0.25, 4 / float(frame_rate(stream))):
-        damage.add(end - start)
 
 
-def _in_time_order(frames: Iterable[av.VideoFrame], step: int) -> Iterator[av.VideoFrame]:
-    """Decoders give pictures in order, but AVI shuffles their timestamps, raw streams have none, and joined
-    recordings start theirs again."""
+def _in_time_order(frames: Iterable[av.VideoFrame], stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    """Mends timestamps. Decoders give pictures in order, but AVI shuffles their times and raw streams have none."""
+    assert stream.time_base
+    interval = 1 / (demux.frame_rate(stream) * stream.time_base)  # In ticks.
+    is_shuffled = demux.lacks_presentation_times(stream) and stream.codec_context.has_b_frames
+    window = _REORDERED if is_shuffled else _REORDERED // 4  # Careless muxers shuffle a few, too.
     waiting: collections.deque[av.VideoFrame] = collections.deque()
-    stamps: list[int] = []
-    latest, offset, last = None, 0, None
+    stamps: list[Fraction | int] = []
+    latest: Fraction | int | None = None
+    released: int | None = None
 
     def release() -> av.VideoFrame:
-        nonlocal last
-        frame, stamp = waiting.popleft(), heapq.heappop(stamps)
-        frame.pts = last = stamp if last is None else max(stamp, last + 1)
+        nonlocal released
+        frame, stamp = waiting.popleft(), round(heapq.heappop(stamps))
+        frame.time_base = stream.time_base
+        frame.pts = released = stamp if released is None else max(stamp, released + 1)
         return frame
 
     for frame in frames:
-        following = 0 if latest is None else latest + step
-        stamp = following if frame.pts is None else frame.pts + offset
-        if last is not None and stamp < last - _REORDERED * step:
-            offset, stamp = offset + following - stamp, following
+        following = 0 if latest is None else latest + interval
+        stamp = following if frame.pts is None else frame.pts
         latest = stamp if latest is None else max(latest, stamp)
         heapq.heappush(stamps, stamp)
         waiting.append(frame)
-        if len(waiting) > _REORDERED:
+        if len(waiting) > window:
             yield release()
     while waiting:
         yield release()
+
+
+def _stretch_tracker(decoder: av.VideoCodecContext) -> Callable[[av.VideoFrame], Fraction]:
+    """Returns a function that gives each frame's `Decoded.stretch`, to be called in order.
+
+    The decoder tells only the aspect of the frames that it has reached, a few ahead. Aspect changes
+    at keyframes, so it is read there.
+    """
+    first, stretch = decoder.sample_aspect_ratio, Fraction(1)
+
+    def stretch_of(frame: av.VideoFrame) -> Fraction:
+        nonlocal first, stretch
+        aspect = decoder.sample_aspect_ratio
+        if frame.key_frame and aspect and (decoder.width, decoder.height) == (frame.width, frame.height):
+            first = first or aspect
+            stretch = aspect / first
+        return stretch
+
+    return stretch_of

@@ -1,148 +1,155 @@
-"""Chooses the output's codec and pixel format, and carries the source's colour and orientation over."""
+"""Chooses the picture's encoder, its options and its pixel format."""
 
-import struct
 from dataclasses import dataclass
 
 import av
-import cv2
 from av.codec.codec import UnknownCodecError
-from av.container import OutputContainer
-from av.sidedata.sidedata import Type
-from av.video.reformatter import ColorRange
 
-from ovs_jax.errors import InputError
-from ovs_jax.video import pixels
+from ovs_jax.errors import InputError, check_number
+from ovs_jax.video import pixels, side_data
+from ovs_jax.video.containers import MP4, Container
 from ovs_jax.video.source import Source
 
-_ENCODERS = {"h264": "libx264", "hevc": "libx265", "h265": "libx265", "vp9": "libvpx-vp9", "av1": "libsvtav1"}
-_EDITING_CODECS = {"prores": "prores_ks", "ffv1": "ffv1"}  # A source in one of these stays in it.
-_PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow", "placebo")
-_DEFAULTS = {
+_ENCODERS = {
+    "h264": "libx264",
+    "hevc": "libx265",
+    "h265": "libx265",
+    "vp9": "libvpx-vp9",
+    "av1": "libsvtav1",
+    "prores": "prores_ks",
+}
+# The codecs that browsers and phones play, with their default options.
+DELIVERY_OPTIONS = {
     "libx264": {"crf": "17", "preset": "veryfast"},
     "libx265": {"crf": "17", "preset": "veryfast"},
     "libvpx-vp9": {"crf": "20", "b": "0", "cpu-used": "4", "row-mt": "1"},
     "libsvtav1": {"crf": "22", "preset": "8"},
 }
-_BT709, _UNSPECIFIED = 1, 2  # Matrix codes of H.273.
+_PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow", "placebo")
+_PLAYABLE_DEPTH = 10  # Bits. Phones decode no deeper video.
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """The user's choices; None picks what suits the source and the container."""
+    """The user's choices. None picks what suits the source and the container."""
 
     codec: str | None = None
     crf: float | None = None
     preset: str | None = None
 
 
-def add_video_stream(
-    container: OutputContainer, source: Source, size: tuple[int, int], encoding: Encoding
-) -> av.VideoStream:
-    """An opened encoder for frames of `size` that are otherwise like the source's."""
-    codec = _choose_codec(container, source, encoding.codec)
-    options = _options(codec.name, encoding, source.first)
+def choose_encoder(source: Source, size: tuple[int, int], container: Container, encoding: Encoding) -> av.Codec:
+    """Returns the encoder that was asked for, or else the default for this source and container."""
+    wanted = encoding.codec or _default_encoder(source, size, container, encoding)
     try:
-        stream = container.add_stream(codec.name, rate=source.rate, options=options)
-    except ValueError as error:
-        raise InputError(f"the {container.format.name} container cannot hold {codec.canonical_name} video") from error
-    assert isinstance(stream, av.VideoStream)
-    context, first = stream.codec_context, source.first
-    context.height, context.width = size
-    context.pix_fmt = _choose_format(codec, source, size)
-    # AVI and the MPEG codecs count in frames, and cannot hold a fine clock.
-    counts_frames = container.format.name == "avi" or codec.name.startswith("mpeg")
-    context.time_base = stream.time_base = (not counts_frames and first.time_base) or 1 / source.rate
-    context.sample_aspect_ratio = source.pixel_aspect
-    context.thread_type = "AUTO"
-    if codec.name == "libx264":  # Its own choice is half as many again, which only adds work beside the other stages.
-        context.thread_count = min(cv2.getNumberOfCPUs(), 32)
-    context.color_primaries, context.color_trc = first.color_primaries, first.color_trc
-    context.colorspace, context.color_range = first.colorspace, first.color_range
-    if source.format.startswith("gbr") and context.pix_fmt.startswith("yuv"):
-        context.colorspace, context.color_range = _BT709, ColorRange.MPEG
-    elif pixels.is_full_range(first.reformat(format=source.format)):
-        context.color_range = ColorRange.JPEG
-    if context.pix_fmt.startswith("yuv") and context.colorspace == 0:
-        context.colorspace = _UNSPECIFIED
-    if codec.name not in _DEFAULTS:
-        context.bit_rate = min(round(size[0] * size[1] * source.rate), 10**9)  # A bit a pixel.
-        context.bit_rate_tolerance = context.bit_rate
-    if codec.name == "libx265" and container.format.name in ("mp4", "mov"):
-        context.codec_tag = "hvc1"  # Apple's players refuse the other tag.
-    if (matrix := first.side_data.get(Type.DISPLAYMATRIX)) is not None:
-        stream.set_display_matrix(struct.unpack("9i", bytes(matrix)))
-    try:
-        context.open()
-    except av.FFmpegError as error:
-        what = f"{size[1]}x{size[0]} {context.pix_fmt}"
-        raise InputError(f"the {codec.name} encoder refuses {what} with these settings") from error
-    return stream
-
-
-def _choose_codec(container: OutputContainer, source: Source, wanted: str | None) -> av.Codec:
-    held = container.supported_codecs
-    if wanted is None:
-        names = [
-            _EDITING_CODECS.get(source.codec or ""),
-            *(_EDITING_CODECS.values() if source.codec and pixels.has_alpha(source.format) else ()),
-            "libx265" if pixels.bit_depth(source.format) > 8 else None,
-            "libx264",
-            "libvpx-vp9",
-        ]
-        wanted = next((name for name in names if name in held), None)
-        wanted = wanted or ("libx264" if container.format.name == "mpegts" else container.default_video_codec)
-    try:
-        codec = av.Codec(_ENCODERS.get(wanted, wanted), "w")
+        encoder = av.Codec(_ENCODERS.get(wanted, str(wanted)), "w")
     except UnknownCodecError:
-        codec = None
-    if codec is None or codec.type != "video":
+        encoder = None
+    if encoder is None or encoder.type != "video":
         raise InputError(f"there is no video encoder {wanted!r}; try h264, hevc, vp9, av1, prores or ffv1")
-    return codec
+    if container.video_codecs and encoder.canonical_name not in container.video_codecs:
+        raise InputError(f"{container.name} cannot hold {encoder.canonical_name} video")
+    return encoder
 
 
-def _choose_format(codec: av.Codec, source: Source, size: tuple[int, int]) -> str:
-    wanted = source.format
-    if source.codec is None and pixels.bit_depth(wanted) == 8 and codec.name in _DEFAULTS:
-        wanted = "yuv420p"  # Images become a video that plays anywhere.
-    formats = [layout.name for layout in codec.video_formats or ()] or [wanted]
-    if codec.name in ("libx264", "libx265") and (size[0] % 2 or size[1] % 2):  # They need whole chroma samples.
-        formats = [name for name in formats if "444" in name or "gray" in name]
-    if not wanted.startswith("yuvj") and any(not name.startswith("yuvj") for name in formats):
-        formats = [name for name in formats if not name.startswith("yuvj")]
-    if codec.name in _DEFAULTS:  # Players expect YUV from these.
-        formats = [name for name in formats if not name.startswith("gbr")]
-    nearest, _ = av.codec.find_best_pix_fmt_of_list(formats, wanted, pixels.has_alpha(wanted))
-    return wanted if wanted in formats or nearest is None else nearest.name
+def choose_coding(encoder: av.Codec, source: Source, size: tuple[int, int], encoding: Encoding) -> pixels.Coding:
+    """Returns the coding closest to the source's that the encoder takes, and that players do."""
+    own = source.coding
+    formats = [layout.name for layout in encoder.video_formats or ()] or [own.format]
+    formats = [name for name in formats if not name.startswith("yuvj")] or formats
+    if encoder.name in DELIVERY_OPTIONS:
+        formats = [name for name in formats if name.startswith(("yuv4", "yuva420"))]
+        if encoder.name in ("libx264", "libx265") and _is_odd(size):  # They need whole chroma samples.
+            formats = [name for name in formats if "444" in name]
+        elif not _keeps_full_chroma(source, encoding):
+            formats = [name for name in formats if "420" in name]
+    # An encoder may take alpha only as another layer of the stream, which few players read.
+    keeps_alpha = pixels.may_be_transparent(own.format) and encoder.name != "libx265"
+    if not keeps_alpha:
+        formats = [name for name in formats if not pixels.may_be_transparent(name)] or formats
+    nearest, _ = av.codec.find_best_pix_fmt_of_list(formats, own.format, keeps_alpha)
+    name = own.format if own.format in formats or nearest is None else nearest.name
+
+    layout = av.VideoFormat(name)
+    if layout.is_rgb or layout.has_palette:
+        return pixels.Coding(name, full_range=True, matrix=pixels.RGB)
+    if encoder.name == "mjpeg":  # JPEG has one range and one matrix, BT.601.
+        return pixels.Coding(name, full_range=True, matrix=5)
+    is_newly_yuv = name.startswith("yuv") and not own.is_yuv
+    matrix = pixels.BT709 if own.matrix == pixels.RGB else own.matrix
+    return pixels.Coding(name, own.full_range and not is_newly_yuv, matrix)
 
 
-def _options(codec: str, encoding: Encoding, first: av.VideoFrame) -> dict[str, str]:
-    options = dict(_DEFAULTS.get(codec, {}))
-    for key, value in (("crf", encoding.crf), ("preset", encoding.preset)):
+def choose_options(encoder: av.Codec, source: Source, encoding: Encoding) -> dict[str, str]:
+    """Returns the encoder's options: its defaults, the user's choices, and any HDR10 metadata."""
+    options = dict(DELIVERY_OPTIONS.get(encoder.name, {}))
+    crf = None if encoding.crf is None else f"{check_number('crf', encoding.crf, 0, _worst_crf(encoder)):g}"
+    for key, value in (("crf", crf), ("preset", encoding.preset)):
         if value is not None:
             if key not in options:
-                raise InputError(f"the {codec} encoder has no {key} setting")
-            options[key] = value if isinstance(value, str) else f"{value:g}"
-    if codec in ("libx264", "libx265"):
-        if options["preset"] not in _PRESETS:
-            raise InputError(f"there is no encoder preset {options['preset']!r}; choose from {', '.join(_PRESETS)}")
-        if not 0 <= float(options["crf"]) <= 51:
-            raise InputError(f"crf must be between 0 and 51, not {options['crf']}")
-        # x264's AVX-512 rate control gives other bytes from run to run, by what its memory held before.
-        own = "log-level=none" if codec == "libx265" else "cpu-independent=1"
-        options[f"{codec[3:]}-params"] = ":".join([*_hdr_parameters(codec, first), own])
+                raise InputError(f"the {encoder.name} encoder has no {key} setting")
+            options[key] = str(value)
+    if encoder.name in ("libx264", "libx265") and options["preset"] not in _PRESETS:
+        raise InputError(f"there is no encoder preset {options['preset']!r}; choose from {', '.join(_PRESETS)}")
+
+    hdr = _hdr_parameters(encoder.name, source.first)
+    if encoder.name == "libx264":
+        # Its AVX-512 rate control gives other bytes from run to run, by what its memory held before.
+        options["x264-params"] = ":".join([*hdr, "cpu-independent=1"])
+    elif encoder.name == "libx265":
+        options["x265-params"] = ":".join([*hdr, "log-level=none"])
+    elif hdr:
+        options["svtav1-params"] = ":".join(hdr)
     return options
 
 
-def _hdr_parameters(codec: str, first: av.VideoFrame) -> list[str]:
-    """HDR10's mastering display and light levels, as x264 and x265 take them."""
+def _default_encoder(source: Source, size: tuple[int, int], container: Container, encoding: Encoding) -> str:
+    shallow, deep, transparent = container.encoders
+    if source.codec in container.editing_codecs:
+        return source.codec
+    if transparent and pixels.may_be_transparent(source.coding.format):
+        return transparent
+    if container == MP4 and _is_odd(size) and encoding.preset is None:
+        return "libvpx-vp9"  # H.264 and HEVC would need 4:4:4, which phones do not play.
+    return deep if pixels.bit_depth(source.coding.format) > 8 else shallow
+
+
+def _keeps_full_chroma(source: Source, encoding: Encoding) -> bool:
+    """Tells whether chroma finer than 4:2:0 matters more than playing everywhere."""
+    if pixels.bit_depth(source.coding.format) > _PLAYABLE_DEPTH:
+        return True
+    has_fine_chroma = source.coding.is_yuv and pixels.chroma_share(source.first.format.name) > 1 / 4
+    return has_fine_chroma and encoding.codec is not None
+
+
+def _is_odd(size: tuple[int, int]) -> bool:
+    return size[0] % 2 == 1 or size[1] % 2 == 1
+
+
+def _worst_crf(encoder: av.Codec) -> int:
+    return 51 if encoder.name in ("libx264", "libx265") else 63
+
+
+def _hdr_parameters(encoder: str, first: av.VideoFrame) -> list[str]:
+    """Returns HDR10's mastering display and light levels, for the encoders that write them."""
+    # Their names for the two, and their units for a chromaticity of 1 and for one cd/m².
+    dialects = {
+        "libx264": ("mastering-display", "cll", 50_000, 10_000),
+        "libx265": ("master-display", "max-cll", 50_000, 10_000),
+        "libsvtav1": ("mastering-display", "content-light", 1, 1),
+    }
+    if encoder not in dialects:
+        return []
+    display_key, light_key, chromaticity_unit, luminance_unit = dialects[encoder]
+
+    def pair(values: tuple[float, float], unit: int) -> str:
+        return "({},{})".format(*(round(value * unit) if unit > 1 else f"{value:.5f}" for value in values))
+
     parameters = []
-    if (display := first.side_data.get(Type.MASTERING_DISPLAY_METADATA)) is not None:
-        numbers = struct.unpack_from("20i", bytes(display))
-        *points, darkest, brightest = (n / (d or 1) for n, d in zip(numbers[::2], numbers[1::2], strict=True))
-        r, g, b, white = (f"({round(points[k] * 50000)},{round(points[k + 1] * 50000)})" for k in (0, 2, 4, 6))
-        key = "master-display" if codec == "libx265" else "mastering-display"
-        parameters.append(f"{key}=G{g}B{b}R{r}WP{white}L({round(brightest * 1e4)},{round(darkest * 1e4)})")
-    if (light := first.side_data.get(Type.CONTENT_LIGHT_LEVEL)) is not None:
-        content, average = struct.unpack_from("2I", bytes(light))
-        parameters.append(f"{'max-cll' if codec == 'libx265' else 'cll'}={content},{average}")
+    if display := side_data.mastering_display(first):
+        colours = {"G": display.green, "B": display.blue, "R": display.red, "WP": display.white}
+        gamut = "".join(name + pair(colour, chromaticity_unit) for name, colour in colours.items())
+        parameters.append(f"{display_key}={gamut}L{pair((display.brightest, display.darkest), luminance_unit)}")
+    if light := side_data.light_level(first):
+        parameters.append(f"{light_key}={light.brightest_pixel},{light.brightest_frame}")
     return parameters

@@ -1,10 +1,11 @@
-"""Finds the clips in a folder as people unpack it."""
+"""Finds the clips or the images in a folder as people unpack it."""
 
 import re
 from pathlib import Path
 
 from ovs_jax.errors import InputError
 
+_IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm", ".dpx")
 _VIDEOS = {
     ".3gp",
     ".avi",
@@ -20,6 +21,7 @@ _VIDEOS = {
     ".mxf",
     ".ogv",
     ".ts",
+    ".vob",
     ".webm",
     ".wmv",
     ".y4m",
@@ -29,6 +31,30 @@ _VIDEOS = {
 def natural_order(path: Path) -> list[str | int]:
     """A sort key that puts shot_2 before shot_10."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path).lower())]
+
+
+def find_images(folder: Path) -> list[Path]:
+    """Returns the frames of a folder that is one clip, in natural order and without hidden files."""
+    files = [file for file in folder.iterdir() if not file.name.startswith(".")]
+    images = [file for file in files if file.suffix.lower() in _IMAGES]
+    videos = [file for file in files if file.suffix.lower() in _VIDEOS]
+    # A camera's card has a thumbnail or a few photos for each video; frames far outnumber a stray one.
+    if videos and len(images) < 4 * len(videos):
+        raise InputError(f"{folder}: holds videos, not the frames of one clip; give a folder as the output")
+    if not images:
+        endings = sorted({file.suffix.lower() for file in files if file.suffix})
+        found = f"only {', '.join(endings[:3])} files" if endings else "no files"
+        raise InputError(f"{folder}: holds {found}; a clip's frames must end in one of {', '.join(_IMAGES)}")
+    return sorted(images, key=natural_order)
+
+
+def is_batch(folder: Path) -> bool:
+    """Tells whether an input is a folder of videos: it holds some itself, or holds no images."""
+    if not folder.is_dir():
+        return False
+    entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    endings = {entry.suffix.lower() for entry in entries}
+    return bool(endings & _VIDEOS) or (endings.isdisjoint(_IMAGES) and any(entry.is_dir() for entry in entries))
 
 
 def find_videos(folder: Path) -> list[Path]:

@@ -1,61 +1,113 @@
-"""Between FFmpeg's frames and plain planes, without a round trip through RGB."""
+"""Converts between FFmpeg's frames and plain planes, without a round trip through RGB."""
 
 import functools
+from typing import NamedTuple
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange
+from av.video.reformatter import ColorRange, Colorspace, Interpolation
 
 from ovs_jax.types import Levels, Planes
 
+RGB, BT709, UNSPECIFIED = 0, 1, 2  # Matrix codes of H.273. The last serves its other tags too.
+_SWSCALE_MATRICES = {BT709: Colorspace.ITU709, 5: Colorspace.ITU601, 6: Colorspace.ITU601, 9: Colorspace.BT2020}
 _DEPTHS = (8, 9, 10, 12, 14, 16)
+_CAREFUL = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INP
+
+
+class Coding(NamedTuple):
+    """How a frame's numbers stand for colours."""
+
+    format: str  # FFmpeg's name for the pixel format.
+    full_range: bool  # Whether black is 0, as opposed to 16 in 255.
+    matrix: int  # From RGB to YUV, as H.273 numbers them.
+
+    @property
+    def is_yuv(self) -> bool:
+        """Whether there are planes of chroma."""
+        return self.format.startswith("yuv")
+
+    @property
+    def color_range(self) -> ColorRange:
+        """FFmpeg's name for the range."""
+        return ColorRange.JPEG if self.full_range else ColorRange.MPEG
+
+    def levels(self) -> Levels:
+        """Returns what the numbers mean in the planes of a planar format."""
+        unit = 2 ** (bit_depth(self.format) - 8)
+        dark = 0 if self.full_range else 16 * unit
+        black = (dark, 128 * unit, 128 * unit, 0) if self.is_yuv else (dark, dark, dark, 0)
+        return Levels(256 * unit - 1, black[: len(av.VideoFormat(self.format).components)], self.is_yuv)
 
 
 @functools.cache
 def bit_depth(name: str) -> int:
-    """Bits in one sample of a pixel format."""
+    """Returns the bits in one sample of a pixel format."""
     return max(component.bits for component in av.VideoFormat(name).components)
 
 
-def has_alpha(name: str) -> bool:
-    """Whether a pixel format holds transparency."""
+def may_be_transparent(name: str) -> bool:
+    """Tells whether a pixel format has an alpha channel, or a palette, whose colours have one."""
     layout = av.VideoFormat(name)
-    return not layout.has_palette and len(layout.components) in (2, 4)
+    return layout.has_palette or len(layout.components) in (2, 4)
+
+
+def chroma_share(name: str) -> float:
+    """Returns the chroma samples that a pixel format has for each pixel: 1/4 for 4:2:0, and 0 for grey."""
+    layout = av.VideoFormat(name)
+    is_gray = len(layout.components) < 3 and not layout.has_palette
+    return 0 if is_gray else layout.chroma_width(4) * layout.chroma_height(4) / 16
 
 
 @functools.cache
-def planar_format(name: str) -> str:
-    """The format with one plane a channel that holds `name`'s pictures; for most video, `name` itself."""
-    layout, alpha = av.VideoFormat(name), has_alpha(name)
+def planar_format(name: str, *, alpha: bool) -> str:
+    """Returns the format with one plane a channel that holds `name`'s pictures; mostly `name` itself."""
+    layout = av.VideoFormat(name)
     depth = next((depth for depth in _DEPTHS if depth >= bit_depth(name)), 16)
     if alpha and depth in (9, 12, 14):
         depth = 16
-    if layout.is_rgb or layout.has_palette or len(layout.components) == 2:
+    if layout.is_rgb or layout.has_palette or (alpha and not chroma_share(name)):
         family = "gbrap" if alpha else "gbrp"
-    elif len(layout.components) == 1:
+    elif not chroma_share(name):
         family = "gray"
     else:
         chroma = "444" if layout.chroma_width(4) == 4 else "422" if layout.chroma_height(4) == 4 else "420"
-        family = f"yuv{'a' if alpha else 'j' if name.startswith('yuvj') else ''}{chroma}p"
+        family = f"yuv{'a' if alpha else ''}{chroma}p"
     return family if depth == 8 else f"{family}{depth}le"
 
 
-def is_full_range(frame: av.VideoFrame) -> bool:
-    """Whether black is 0, as opposed to 16 in 255."""
-    by_default = not frame.format.name.startswith("yuv") or frame.format.name.startswith("yuvj")
-    return frame.color_range == ColorRange.JPEG or (frame.color_range != ColorRange.MPEG and by_default)
+def coding_of(frame: av.VideoFrame) -> Coding:
+    """Returns a frame's coding, with FFmpeg's assumptions for what is not tagged."""
+    name = frame.format.name
+    is_rgb = frame.format.is_rgb or frame.format.has_palette
+    if frame.color_range == ColorRange.UNSPECIFIED:
+        full_range = name.startswith("yuvj") or not chroma_share(name)
+    else:
+        full_range = frame.color_range == ColorRange.JPEG
+    return Coding(name, full_range or is_rgb, RGB if is_rgb else frame.colorspace or UNSPECIFIED)
 
 
-def levels_of(frame: av.VideoFrame) -> Levels:
-    """What the numbers mean in a frame of a planar format."""
-    unit, yuv = 2 ** (bit_depth(frame.format.name) - 8), frame.format.name.startswith("yuv")
-    dark = 0 if is_full_range(frame) else 16 * unit
-    black = (dark, 128 * unit, 128 * unit, 0) if yuv else (dark, dark, dark, 0)
-    return Levels(256 * unit - 1, black[: len(frame.planes)], yuv)
+def convert(frame: av.VideoFrame, coding: Coding, size: tuple[int, int] | None = None) -> av.VideoFrame:
+    """Returns the frame in another coding and at another (height, width); itself if nothing differs."""
+    height, width = size or (frame.height, frame.width)
+    own = coding_of(frame)
+    # The yuvj formats are only FFmpeg's old names for full-range YUV.
+    is_renamed = own.format.replace("yuvj", "yuv") == coding.format
+    if is_renamed and own[1:] == coding[1:] and (height, width) == (frame.height, frame.width):
+        return frame
+    return frame.reformat(
+        width,
+        height,
+        coding.format,
+        dst_colorspace=_SWSCALE_MATRICES.get(coding.matrix) if own.matrix != coding.matrix else None,
+        interpolation=_CAREFUL,
+        src_color_range=own.color_range,
+        dst_color_range=coding.color_range,
+    )
 
 
 def planes_of(frame: av.VideoFrame) -> Planes:
-    """Views of a planar frame's own memory, as Y, U, V or R, G, B, then any alpha."""
+    """Returns views of a planar frame's own memory, as Y, U, V or R, G, B, then any alpha."""
     dtype = np.dtype(np.uint8 if bit_depth(frame.format.name) == 8 else np.uint16)
     planes = [
         np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
@@ -64,9 +116,19 @@ def planes_of(frame: av.VideoFrame) -> Planes:
     return (planes[2], planes[0], planes[1], *planes[3:]) if frame.format.is_rgb else tuple(planes)
 
 
-def frame_of(planes: Planes, name: str) -> av.VideoFrame:
-    """A new frame of planar format `name` with these planes."""
-    frame = av.VideoFrame(planes[0].shape[1], planes[0].shape[0], name)
-    for target, plane in zip(planes_of(frame), planes, strict=True):
-        target[...] = plane
+def frame_of(planes: Planes, coding: Coding) -> av.VideoFrame:
+    """Returns a new frame with a copy of these planes."""
+    return _filled_frame(planes[0].shape, coding, planes)
+
+
+def black_frame(size: tuple[int, int], coding: Coding) -> av.VideoFrame:
+    """Returns a new black frame of this (height, width)."""
+    return _filled_frame(size, coding, coding.levels().black)
+
+
+def _filled_frame(size: tuple[int, ...], coding: Coding, values: Planes | tuple[float, ...]) -> av.VideoFrame:
+    frame = av.VideoFrame(size[1], size[0], coding.format)
+    frame.colorspace, frame.color_range = coding.matrix, coding.color_range
+    for plane, value in zip(planes_of(frame), values, strict=True):
+        plane[...] = value
     return frame

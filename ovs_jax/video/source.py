@@ -12,56 +12,86 @@ import av
 import cv2
 import numpy as np
 
-from ovs_jax.errors import InputError
+from ovs_jax.errors import InputError, check_number
+from ovs_jax.orientation import Orientation
 from ovs_jax.types import MAX_SIDE, Clip, Frame
-from ovs_jax.video import decode, pixels
+from ovs_jax.video import decode, demux, pixels, side_data
+from ovs_jax.video.conform import conform
+from ovs_jax.video.damage import Findings
+from ovs_jax.video.folders import find_images
 
 MAX_HOURS = 48
+_WHOLE = (-math.inf, math.inf)
+PRIMING = 0.05  # Seconds. Sound that leads the picture by less is only its encoder warming up.
 
 
 @dataclass(frozen=True)
 class Source:
-    """A video file or a folder of images that has been found readable."""
+    """A video file or a folder of images that has been found readable.
+
+    Times are in seconds on the file's own clock, with its joins closed.
+    """
 
     path: Path
-    first: av.VideoFrame  # As decoded; it carries the size, colour tags and side data.
+    first: av.VideoFrame  # The file's first frame. It carries the size, colour tags and side data.
+    coding: pixels.Coding  # The planar coding that frames are worked on in.
     codec: str | None  # None for a folder.
-    rate: Fraction
+    rate: Fraction  # Frames a second.
     pixel_aspect: Fraction
     count: int | None  # Frames, as far as the header tells.
-    span: tuple[float, float] | None = None  # The part that is wanted, on the file's own clock.
-    damage: set[float] = field(default_factory=set)  # Grows as reading meets broken places; seconds.
+    zero: float  # The time that becomes 0 in an output.
+    span: tuple[float, float] = _WHOLE  # The part that is wanted.
+    findings: Findings = field(default_factory=Findings)  # They grow as the file is read.
 
     @property
-    def format(self) -> str:
-        """The planar pixel format that frames are worked on in."""
-        return pixels.planar_format(self.first.format.name)
+    def size(self) -> tuple[int, int]:
+        """The stored frames' (height, width)."""
+        return self.first.height, self.first.width
 
     @property
-    def turns(self) -> int:
-        """A player shows the frames after `np.rot90` this many times."""
-        return round(self.first.rotation / 90) % 4
+    def orientation(self) -> Orientation:
+        """How a player shows the stored frames."""
+        return side_data.orientation(self.first)
+
+    @property
+    def is_trimmed(self) -> bool:
+        """Whether the wanted part starts after the file does."""
+        return self.span[0] > -math.inf
+
+    @property
+    def length(self) -> float:
+        """How long an output may last, which is infinite unless the end is trimmed."""
+        return self.span[1] - self.zero
+
+    def damage(self) -> str | None:
+        """Says where the wanted part is broken, as far as it has been read."""
+        places = sorted(time for time in list(self.findings.damage) if self.span[0] <= time < self.span[1])
+        if not places:
+            return None
+        start = self.first.time if self.is_trimmed else self.zero
+        what = self.findings.damage[places[0]]
+        return f"broken at {max(places[0] - start, 0):.2f} s" + (f" ({what})" if what else "")
 
     def decoded(self) -> Iterator[av.VideoFrame]:
-        """Progressive frames of one size and format, even where the stream changes its own midway."""
-        with contextlib.closing(_decode(self.path, self.damage, self.span)) as stream:
-            frames = (frame.reformat(self.first.width, self.first.height, self.format) for frame in stream)
-            yield from decode.deinterlace(frames) if self.first.interlaced_frame else frames
+        """Yields progressive frames of one size and coding, even where the stream changes its own."""
+        alpha = pixels.may_be_transparent(self.coding.format)
+        with contextlib.closing(_decode(self.path, self.findings, self.span, alpha=alpha)) as frames:
+            yield from conform(frames, self.size, self.coding, self.findings)
 
     def clip(self) -> Clip:
-        """The frames as planes, for the pipeline."""
-        levels = pixels.levels_of(self.first.reformat(format=self.format))
+        """Returns the frames as planes, for the pipeline."""
 
         def frames() -> Iterator[Frame]:
             for frame in self.decoded():
                 yield Frame(frame.time, pixels.planes_of(frame), (frame.pts or 0, frame.duration))
 
-        return Clip(frames, (self.first.height, self.first.width), levels, float(self.pixel_aspect), self.turns)
+        return Clip(frames, self.size, self.coding.levels(), float(self.pixel_aspect), self.orientation)
 
     def rgb(self, max_frames: int | None = None, max_width: int | None = None) -> Iterator[np.ndarray]:
-        """The frames as 8-bit RGB, the way up that a player shows them, shrunk to at most `max_width`."""
+        """Yields 8-bit RGB frames as a player shows them, shrunk to at most `max_width` pixels."""
+        orientation = self.orientation
         for frame in itertools.islice(self.decoded(), max_frames):
-            image = np.rot90(frame.to_ndarray(format="rgb24"), self.turns)
+            image = orientation.image(frame.to_ndarray(format="rgb24"))
             height, width = image.shape[:2]
             if max_width and width > max_width:
                 size = (max_width, max(2 * round(height * max_width / width / 2), 2))
@@ -70,50 +100,112 @@ class Source:
 
 
 def open_source(path: str | Path, start: float | None = None, end: float | None = None) -> Source:
-    """Check that `path` holds video that can be worked on, and describe it; or its part from `start` to `end`,
-    in seconds from its first frame."""
+    """Checks that `path` holds readable video, and describes it.
+
+    `start` and `end` choose a part, in seconds from its first frame.
+    """
     source = _describe(Path(path))
     if start is not None or end is not None:
-        start, end = start or 0, math.inf if end is None else end
-        if not 0 <= start < end:
-            raise InputError(f"the time range must start at 0 or later and before it ends, not {start:g} to {end:g}")
-        span = (source.first.time + start - 1e-4, source.first.time + end - 1e-4)
-        count = source.count and round(min(source.count, end * source.rate) - start * source.rate)
-        with contextlib.closing(_decode(source.path, set(), span)) as frames:
-            if start > MAX_HOURS * 3600 or (first := next(frames, None)) is None:
-                raise InputError(f"{path}: has no frames in that time range")
-        source = replace(source, span=(first.time, span[1]), count=count and max(count, 1))
+        end = math.inf if end in (None, math.inf) else check_number("end", end)
+        source = _trim(source, check_number("start", start or 0), end)
     if (source.count or 0) > MAX_HOURS * 3600 * source.rate:
         raise InputError(f"{path}: is over the limit of {MAX_HOURS} hours; choose a part with --start and --end")
     return source
 
 
+def open_for_warping(path: str | Path, start: float | None = None, end: float | None = None) -> Source:
+    """As `open_source`, but refuses what warping would ruin, and drops an alpha channel that is opaque."""
+    source = open_source(path, start, end)
+    if kind := side_data.unflat_kind(source.first):
+        raise InputError(f"{path}: is {kind} video, which would be ruined if it were warped as one flat picture")
+    if pixels.may_be_transparent(source.coding.format) and _is_opaque(source):
+        opaque = pixels.planar_format(source.first.format.name, alpha=False)
+        return replace(source, coding=source.coding._replace(format=opaque))
+    return source
+
+
 def _describe(path: Path) -> Source:
-    with contextlib.closing(_decode(path, set())) as frames:
-        first = next(frames, None)
+    first = _first_frame(path, _WHOLE)
     if first is None:
         raise InputError(f"{path}: none of its frames can be decoded")
     if max(first.width, first.height) > MAX_SIDE:
         raise InputError(f"{path}: {first.width}x{first.height} is over the limit of {MAX_SIDE} pixels a side")
+
+    def planar_coding(*, separate_alpha: bool) -> pixels.Coding:
+        alpha = separate_alpha or pixels.may_be_transparent(first.format.name)
+        return pixels.coding_of(first)._replace(format=pixels.planar_format(first.format.name, alpha=alpha))
+
     if path.is_dir():
-        return Source(path, first, None, decode.IMAGE_RATE, Fraction(1), len(decode.image_files(path)))
-    with decode.open_input(path) as container:
-        stream = decode.video_stream(container, path)
-        rate = decode.frame_rate(stream)
-        count = stream.frames or round((container.duration or 0) / av.time_base * rate) or None
-        return Source(path, first, stream.codec.canonical_name, rate, stream.sample_aspect_ratio or Fraction(1), count)
+        coding, count = planar_coding(separate_alpha=False), len(find_images(path))
+        return Source(path, first, coding, None, demux.DEFAULT_RATE, Fraction(1), count, zero=first.time)
+    with demux.open_input(path) as container:
+        stream = demux.picture_stream(container, path)
+        rate = demux.frame_rate(stream)
+        return Source(
+            path,
+            first,
+            planar_coding(separate_alpha=decode.has_separate_alpha(stream)),
+            demux.codec_name(stream),
+            rate,
+            pixel_aspect=stream.sample_aspect_ratio or Fraction(1),
+            count=stream.frames or round((container.duration or 0) / av.time_base * rate) or None,
+            zero=_zero(container, first.time),
+        )
+
+
+def _zero(container: av.container.InputContainer, first_frame: float) -> float:
+    """Returns the time that becomes 0 in an output.
+
+    A file that starts near 0 keeps its timestamps. Another starts with its picture, or with its
+    sound if that is earlier.
+    """
+    starts = [first_frame]
+    for stream in container.streams.audio:
+        if stream.start_time is not None and stream.time_base:
+            starts.append(float(stream.start_time * stream.time_base))
+    if 0 <= min(starts) <= 2 * PRIMING:
+        return 0
+    return min(starts) if first_frame - min(starts) > PRIMING else first_frame
+
+
+def _trim(source: Source, start: float, end: float) -> Source:
+    """Narrows a source to the frames from `start` to `end` seconds after its first."""
+    if not 0 <= start < end:
+        raise InputError(f"the time range must start at 0 or later and before it ends, not {start:g} to {end:g}")
+    # Containers round their timestamps, so a frame that is due just at either end counts as after it.
+    rounding = min(max(float(source.first.time_base or 0), 1e-4), 1e-3)
+    span = (source.first.time + start - rounding, source.first.time + end - rounding)
+    first = _first_frame(source.path, span) if start <= MAX_HOURS * 3600 else None
+    if first is None:
+        raise InputError(f"{source.path}: has no frames in that time range")
+    count = source.count and max(round(min(source.count, end * source.rate) - start * source.rate), 1)
+    if start == 0:
+        return replace(source, span=(-math.inf, span[1]), count=count)
+    return replace(source, span=(first.time, span[1]), zero=first.time, count=count)
+
+
+def _is_opaque(source: Source) -> bool:
+    # Conversion between depths can leave the highest level just short of the peak.
+    opaque = 0.995 * source.coding.levels().peak
+    return all(pixels.planes_of(frame)[-1].min() >= opaque for frame in source.decoded())
+
+
+def _first_frame(path: Path, span: tuple[float, float]) -> av.VideoFrame | None:
+    with contextlib.closing(_decode(path, Findings(), span)) as frames:
+        return next((item.frame for item in frames), None)
 
 
 def _decode(
-    path: Path, damage: set[float], span: tuple[float, float] | None = None
-) -> Generator[av.VideoFrame, None, None]:
-    start, end = span or (-math.inf, math.inf)
-    with contextlib.closing(
-        decode.decode_images(path) if path.is_dir() else decode.decode_file(path, damage, start)
-    ) as frames:
-        for index, frame in enumerate(frame for frame in frames if frame.time >= start):
-            if frame.time >= end:
+    path: Path, findings: Findings, span: tuple[float, float], *, alpha: bool = False
+) -> Generator[decode.Decoded, None, None]:
+    start, end = span
+    if path.is_dir():
+        frames = decode.decode_images(path, findings)
+    else:
+        frames = decode.decode_file(path, findings, start, alpha=alpha)
+    with contextlib.closing(frames):
+        for item in frames:
+            if item.frame.time >= end:
                 return
-            if span and not index:
-                damage.clear()  # What lies before the part does not concern it.
-            yield frame
+            if item.frame.time >= start:
+                yield item

@@ -1,76 +1,58 @@
-"""Writes video files."""
+"""Writes video files: it plans one, writes it, and checks it before it takes its name."""
 
 import contextlib
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import av
 import numpy as np
-from av.container import OutputContainer
-from av.sidedata.sidedata import Type
 
-from ovs_jax.errors import InputError
-from ovs_jax.files import CONTAINERS, complete_or_absent
+from ovs_jax.errors import InputError, printable
+from ovs_jax.files import complete_or_absent
 from ovs_jax.types import Frame
-from ovs_jax.video import pixels, tracks
-from ovs_jax.video.decode import open_input
-from ovs_jax.video.encoder import Encoding, add_video_stream
-from ovs_jax.video.source import Source
+from ovs_jax.video.containers import AVI, container_for
+from ovs_jax.video.encoder import Encoding
+from ovs_jax.video.header import Track, find_mismatch, read_header
+from ovs_jax.video.mux import write_file
+from ovs_jax.video.plan import plan_output
+from ovs_jax.video.source import PRIMING, Source
 
 _LOG = logging.getLogger(__name__)
 
 
 def write_like(source: Source, frames: Iterable[Frame], size: tuple[int, int], path: Path, encoding: Encoding) -> None:
-    """Write `frames` in place of the source's picture, keeping the rest of the file. Every problem that can
-    be known beforehand is raised before the first frame is asked for."""
-    with contextlib.ExitStack() as stack:
-        output = stack.enter_context(_open_output(path))
-        stream = add_video_stream(output, source, size, encoding)
-        context = stream.codec_context
-        others: Iterator[av.Packet] = iter(())
-        if source.codec is not None:
-            others = tracks.carry_tracks(
-                stack.enter_context(open_input(source.path)), source.path, output, stream, source.span
-            )
-        if "mp4" in output.format.name and any("." in key for key in output.metadata):
-            output.container_options["movflags"] = "use_metadata_tags"  # Phones' own keys, such as the location.
-        _name_losses(source, context.pix_fmt or "", output.format.name)
-        output.start_encoding()
-        like = source.first.reformat(format=source.format)
-        assert source.first.time_base and context.time_base
-        per_tick = source.first.time_base / context.time_base
-        zero = round(source.span[0] / source.first.time_base) if source.span else 0
-        other, last = next(others, None), None
-        for frame in frames:
-            picture = pixels.frame_of(frame.planes, source.format)
-            picture.colorspace, picture.color_range = like.colorspace, like.color_range
-            picture = picture.reformat(
-                format=context.pix_fmt,
-                dst_colorspace="ITU709"
-                if like.format.is_rgb and context.format and not context.format.is_rgb
-                else None,
-                dst_color_range=context.color_range,
-            )
-            picture.color_primaries, picture.color_trc = context.color_primaries, context.color_trc
-            stamp, duration = round((frame.stamp[0] - zero) * per_tick), round(frame.stamp[1] * per_tick)
-            picture.pts = last = stamp if last is None else max(stamp, last + 1)
-            picture.duration, picture.time_base = duration, context.time_base
-            for packet in stream.encode(picture):
-                while other is not None and tracks.seconds(other) <= tracks.seconds(packet):
-                    output.mux(other)
-                    other = next(others, None)
-                output.mux(packet)
-        output.mux(stream.encode(None))
-        while other is not None:
-            output.mux(other)
-            other = next(others, None)
+    """Writes frames of this (height, width) in place of the source's picture, and keeps the rest.
+
+    Before the first frame is asked for, every problem that can be foreseen is raised, and one line
+    is logged that names whatever is converted or left out. A finished file that differs from its
+    plan is an error, and is not kept.
+    """
+    container = container_for(path)
+    if container == AVI and 0 < source.first.time - source.zero <= PRIMING:
+        source = replace(source, zero=source.first.time)  # AVI would start with an empty frame.
+    with _writing(path) as partial:
+        plan = plan_output(source, size, container, encoding, scratch=partial)
+        _tell(source, plan.notes)
+        picture = Track("picture", "video", plan.layout.picture.encoder.canonical_name)
+        write_file(partial, plan.layout, source, _tallied(frames, picture, source.zero))
+        if container == AVI:  # It shows the first frame from time 0, however late that is due.
+            picture.start = 0
+        expected = [picture, *(fate.expected for fate in plan.layout.fates if fate.expected)]
+        if mismatch := find_mismatch(read_header(partial, container), plan.trial, expected):
+            raise InputError(f"{path}: not saved, because it did not read back as planned: {mismatch}; try .mkv")
+    _tell(source, _what_reading_did(source))
 
 
 def write_rgb(frames: Iterable[np.ndarray], path: Path, fps: int = 30, crf: int = 17) -> None:
-    """Write 8-bit RGB frames of an even size as H.264."""
-    with _open_output(path) as output:
-        stream = output.add_stream("libx264", rate=fps, options={"crf": str(crf), "preset": "veryfast"})
+    """Writes 8-bit RGB frames (H, W, 3) of an even size as H.264."""
+    container = container_for(path)
+    with _writing(path) as partial, av.open(str(partial), "w", container.muxer) as output:
+        try:
+            stream = output.add_stream("libx264", rate=fps, options={"crf": str(crf), "preset": "veryfast"})
+        except ValueError as error:
+            raise InputError(f"{container.name} cannot hold h264 video") from error
         stream.codec_context.colorspace = 6  # BT.601, the matrix that the conversion uses.
         for index, frame in enumerate(frames):
             if index == 0:
@@ -80,26 +62,43 @@ def write_rgb(frames: Iterable[np.ndarray], path: Path, fps: int = 30, crf: int 
 
 
 @contextlib.contextmanager
-def _open_output(path: Path) -> Iterator[OutputContainer]:
-    if path.suffix.lower() not in CONTAINERS:
-        raise InputError(f"{path}: the name must end in one of {', '.join(sorted(CONTAINERS))}")
+def _writing(path: Path) -> Iterator[Path]:
+    """As `complete_or_absent`, with FFmpeg's and the system's errors as one line."""
     try:
-        with complete_or_absent(path) as partial, av.open(str(partial), "w", CONTAINERS[path.suffix.lower()]) as output:
-            yield output
+        with complete_or_absent(path) as partial:
+            yield partial
     except InputError:
         raise
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from error
 
 
-def _name_losses(source: Source, pixel_format: str, container: str) -> None:
-    carried = set(source.first.side_data)
-    lost = {
-        "transparency": pixels.has_alpha(source.format) and not pixels.has_alpha(pixel_format),
-        "full bit depth": pixels.bit_depth(pixel_format) < pixels.bit_depth(source.format),
-        "rotation": source.first.rotation and container not in ("mp4", "mov", "matroska", "webm"),
-        "Dolby Vision metadata": Type.DOVI_RPU_BUFFER in carried,
-        "HDR10+ metadata": Type.DYNAMIC_HDR_PLUS in carried,
-    }
-    if names := [name for name, is_lost in lost.items() if is_lost]:
-        _LOG.warning("%s: the output cannot hold its %s", source.path, " or ".join(names))
+def _tallied(frames: Iterable[Frame], picture: Track, zero: float) -> Iterator[Frame]:
+    """Passes frames on, and records their number and their times in what is expected of the picture."""
+    for count, frame in enumerate(frames, 1):
+        picture.packets, picture.end = count, frame.time - zero
+        picture.start = picture.end if count == 1 else picture.start
+        yield frame
+
+
+def _what_reading_did(source: Source) -> list[str]:
+    """Says what was done to the input's frames that only reading all of them could show."""
+    findings, notes = source.findings, []
+    if findings.interlaced:
+        notes.append("deinterlaced it, and saved progressive frames")
+    if findings.reshaped:
+        notes.append(f"fitted the frames of another size or shape into {source.size[1]}x{source.size[0]}")
+    if findings.undecodable_start and not source.is_trimmed:
+        notes.append(f"left out its first {findings.undecodable_start} frames, which precede its first whole picture")
+    if gaps := [time - source.zero for time in findings.gaps if source.span[0] <= time < source.span[1]]:
+        more = f" and in {len(gaps) - 1} more places" if len(gaps) > 1 else ""
+        notes.append(f"frames are missing at {gaps[0]:.2f} s{more}, dropped in recording or lost since")
+    for time, length in sorted(findings.leaps.items())[:3]:
+        if source.span[0] <= time < source.span[1]:
+            notes.append(f"closed a gap of {length:.0f} s in the recording at {time - source.zero:.2f} s")
+    return notes
+
+
+def _tell(source: Source, notes: list[str]) -> None:
+    if notes:
+        _LOG.warning("%s", printable(f"{source.path}: {'; '.join(notes)}"))

@@ -63,13 +63,6 @@ def resample(field: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nda
     return field
 
 
-def turned(warp: np.ndarray, turns: int) -> np.ndarray:
-    """The warp for frames that have been through `np.rot90` this many times."""
-    for _ in range(turns % 4):
-        warp = np.rot90(warp)[..., ::-1] * np.array([1, -1], np.float32)
-    return warp
-
-
 def _backward(matrix: np.ndarray, convention: str, size: Size, index: int) -> np.ndarray:
     whole = np.vstack([matrix, (0, 0, 1)])[:3].astype(float)
     if np.linalg.matrix_rank(whole) < 3:

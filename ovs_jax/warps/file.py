@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +11,15 @@ import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
-from ovs_jax.files import check_output, check_version, complete_or_absent
+from ovs_jax.files import check_output, check_version, complete_or_absent, reading
 from ovs_jax.warps.conventions import centers, resample
 
-FORMAT, VERSION = "ovs-jax warps", 1
+FORMAT, VERSION = "ovs-jax warps", 2
 _HEADER = "header.json"
 _SIGNATURE = 16  # Pixels a side.
 _MOST_DIFFERENT = 0.08  # RMS, as a share of a signature's contrast. Compression and resizing stay below it.
+
+Margins = tuple[int, int, int, int]  # Lines at the top, bottom, left and right.
 
 
 @dataclass(frozen=True)
@@ -27,34 +28,41 @@ class Warps:
 
     meshes: np.ndarray  # (T, rows, columns, 2): moves from output to input, in shares of the picture between the bars.
     size: tuple[int, int]  # (height, width)
-    bars: tuple[int, int, int, int]  # Top, bottom, left and right; they do not move.
+    bars: Margins  # The first frame's. They do not move.
     signatures: np.ndarray  # (T, 16, 16): each input frame, tiny and grey.
+    changes: tuple[tuple[int, Margins], ...] = ()  # Each frame from which other bars hold, in order.
 
     def __len__(self) -> int:
         return len(self.meshes)
 
+    def bars_at(self, t: int) -> Margins:
+        """The lines of frame `t` that do not move."""
+        return next((bars for start, bars in reversed(self.changes) if start <= t % len(self)), self.bars)
+
     def maps(self, t: int) -> np.ndarray:
         """The point of input frame `t` that each output pixel shows, (H, W, 2), as `cv2.remap` takes it."""
-        (top, left), (height, width) = self._corner[::-1], self._extent[::-1]
+        corner, extent = self._picture(t)
+        (left, top), (width, height) = corner, extent
         maps = np.dstack(np.meshgrid(*map(np.arange, self.size[::-1]))).astype(np.float32)
-        maps[top : top + height, left : left + width] += dense(self.meshes[t], (height, width)) * self._extent
+        maps[top : top + height, left : left + width] += dense(self.meshes[t], (height, width)) * extent
         return maps
 
     def synthesized(self, t: int) -> np.ndarray:
         """The mask (H, W) of the pixels of output frame `t` that its input frame did not see."""
-        top, bottom, left, right = self.bars
-        return np.pad(outside(self.meshes[t], tuple(self._extent[::-1])), [(top, bottom), (left, right)])
+        (top, bottom, left, right), (_, extent) = self.bars_at(t), self._picture(t)
+        return np.pad(outside(self.meshes[t], tuple(extent[::-1])), [(top, bottom), (left, right)])
 
     def to_input(self, t: int, points: Any) -> np.ndarray:
         """Where points (..., 2) of output frame `t` lie in its input frame."""
         points, mesh = np.asarray(points, float), self.meshes[t]
         if points.shape[-1:] != (2,) or not np.isfinite(points).all():
             raise InputError(f"points must be finite and of shape (..., 2), not {points.shape}")
-        place = (points - self._corner + 0.5) / self._extent * mesh.shape[1::-1] - 0.5
+        corner, extent = self._picture(t)
+        place = (points - corner + 0.5) / extent * mesh.shape[1::-1] - 0.5
         first = np.clip(np.floor(place), 0, np.array(mesh.shape[1::-1]) - 2).astype(int)
         (column, row), (across, down) = np.moveaxis(first, -1, 0), np.moveaxis((place - first)[..., None], -2, 0)
         upper, lower = (mesh[y, column] * (1 - across) + mesh[y, column + 1] * across for y in (row, row + 1))
-        return points + (upper * (1 - down) + lower * down) * self._extent
+        return points + (upper * (1 - down) + lower * down) * extent
 
     def to_output(self, t: int, points: Any) -> np.ndarray:
         """Where points (..., 2) of input frame `t` appear in its output frame."""
@@ -66,7 +74,9 @@ class Warps:
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write a file that `load_warps` reads."""
         check_output(Path(path), overwrite=overwrite)
-        header = {"format": FORMAT, "version": VERSION, "size": self.size, "bars": self.bars}
+        header = {"format": FORMAT, "version": 1, "size": self.size, "bars": self.bars}
+        if self.changes:  # Only these need version 2.
+            header |= {"version": VERSION, "changes": self.changes}
         arrays: dict[str, Any] = {"meshes": self.meshes, "signatures": self.signatures, _HEADER: json.dumps(header)}
         with complete_or_absent(Path(path)) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)
@@ -80,13 +90,10 @@ class Warps:
                 raise InputError(f"these warps were made for another clip: frame {index} differs")
             yield
 
-    @property
-    def _corner(self) -> np.ndarray:
-        return np.array([self.bars[2], self.bars[0]])
-
-    @property
-    def _extent(self) -> np.ndarray:
-        return np.array([self.size[1] - sum(self.bars[2:]), self.size[0] - sum(self.bars[:2])])
+    def _picture(self, t: int) -> tuple[np.ndarray, np.ndarray]:
+        """The top left corner and the extent of the picture between frame `t`'s bars, each as (x, y)."""
+        top, bottom, left, right = self.bars_at(t)
+        return np.array([left, top]), np.array([self.size[1] - left - right, self.size[0] - top - bottom])
 
 
 def load_warps(path: str | Path) -> Warps:
@@ -98,11 +105,10 @@ def load_warps(path: str | Path) -> Warps:
 
 def read_any(path: Path) -> Warps | np.ndarray:
     """Our own file, or the one array in a .npy or .npz file. Pickles are refused, so nothing in it can run."""
-    try:
-        with path.open("rb") as file:
-            if not zipfile.is_zipfile(file):
-                return np.lib.format.open_memmap(path, "r")
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+    with reading(path, "an ovs-jax warp file or a NumPy file of one array") as file:
+        if not zipfile.is_zipfile(file):
+            return np.lib.format.open_memmap(path, "r")
+        arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
         if _HEADER not in arrays:
             (only,) = arrays.values()
             return np.asarray(only)
@@ -110,18 +116,21 @@ def read_any(path: Path) -> Warps | np.ndarray:
         if header["format"] != FORMAT:
             raise KeyError(FORMAT)
         check_version(int(header["version"]), VERSION, path)
-        (height, width), (top, bottom, left, right) = map(int, header["size"]), map(int, header["bars"])
-        warps = Warps(
-            arrays["meshes"].astype(np.float32), (height, width), (top, bottom, left, right), arrays["signatures"]
-        )
-        fits = warps.meshes.shape[3:] == (2,) and warps.signatures.shape == (len(warps), _SIGNATURE, _SIGNATURE)
-        if not (fits and np.isfinite(warps.meshes).all() and min(*warps.meshes.shape[1:], *warps._extent + 1) > 1):
-            raise ValueError(path)
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: not an ovs-jax warp file or a NumPy file of one array, or a damaged one") from error
-    return warps
+        height, width = map(int, header["size"])
+        bars = _read_margins(header["bars"], (height, width))
+        changes = tuple((int(t), _read_margins(later, (height, width))) for t, later in header.get("changes", ()))
+        meshes, signatures = arrays["meshes"].astype(np.float32), arrays["signatures"].astype(np.uint8)
+        fits = meshes.shape[3:] == (2,) and signatures.shape == (len(meshes), _SIGNATURE, _SIGNATURE)
+        if not (fits and np.isfinite(meshes).all() and min(meshes.shape[1:]) > 1):
+            raise ValueError("the arrays do not fit each other")
+        return Warps(meshes, (height, width), bars, signatures, changes)
+
+
+def _read_margins(values: Iterable[int], size: tuple[int, int]) -> Margins:
+    top, bottom, left, right = map(int, values)
+    if min(top, bottom, left, right) < 0 or top + bottom >= size[0] or left + right >= size[1]:
+        raise ValueError("the bars do not fit the frame")
+    return top, bottom, left, right
 
 
 def signature(gray: np.ndarray) -> np.ndarray:

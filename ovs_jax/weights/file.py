@@ -3,8 +3,6 @@
 import dataclasses
 import functools
 import json
-import zipfile
-import zlib
 from pathlib import Path
 
 import jax
@@ -12,7 +10,7 @@ import numpy as np
 
 from ovs_jax.config import Config
 from ovs_jax.errors import InputError
-from ovs_jax.files import check_version, complete_or_absent
+from ovs_jax.files import check_version, complete_or_absent, reading
 from ovs_jax.settings import build
 from ovs_jax.types import Model, Variables
 from ovs_jax.weights.frozen import with_frozen, without_frozen
@@ -34,16 +32,13 @@ def write_weights(model: Model, path: Path, *, half: bool = False) -> None:
 
 def read_weights(path: Path) -> Model:
     """Load a file that `write_weights` saved. Pickles are refused, so nothing in it can run."""
-    try:
-        with path.open("rb") as file:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+    with reading(path, "an ovs-jax weights file") as file:
+        arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
         header = json.loads(str(arrays.pop(_HEADER)))
         if header["format"] != FORMAT:
             raise KeyError(FORMAT)
         version, settings = int(header["version"]), header["config"]
         variables = _nested(arrays)
-    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: not an ovs-jax weights file, or a damaged one") from error
     check_version(version, VERSION, path)
     config = build(Config, settings)
     try:

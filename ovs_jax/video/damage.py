@@ -1,0 +1,146 @@
+"""Finds where a file is broken.
+
+Demuxers and decoders skip what they cannot read, mostly without an error. A gap between two frames
+proves nothing by itself, since many cameras vary their rate. It counts as damage where there is
+also a sign that something was skipped there.
+"""
+
+import collections
+import heapq
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import av
+from av.container import InputContainer
+
+from ovs_jax.video import demux
+from ovs_jax.video.promises import Reached, ends_early
+
+_GAP = 1.7  # Frame intervals. Pulldown holds a frame for 1.5.
+_NEAR = 1.0  # Seconds between a gap and a sign of skipping.
+_FRAMING = 100  # The most bytes that Matroska or FLV puts between two packets.
+_CONSTANT_RATE = ("mpeg", "mxf")  # In these containers any gap is damage.
+_SKIPS_SILENTLY = ("asf", "flv", "mpegts", "matroska,webm")  # These demuxers can pass over damage without a sign.
+_VARIABLE = 0.1  # With gaps after more than this share of its frames, a clip simply has a variable rate.
+_PLACEHOLDER = 8  # Bytes. A packet no longer than this only says that nothing has changed.
+
+
+@dataclass
+class Findings:
+    """What reading has met so far. Times are in seconds on the file's clock."""
+
+    damage: dict[float, str] = field(default_factory=dict)  # With what broke there, if not the picture.
+    leaps: dict[float, float] = field(default_factory=dict)  # With how far the file's clock leapt.
+    gaps: list[float] = field(default_factory=list)  # Where a few frames are missing, for no known reason.
+    undecodable_start: int = 0  # Frames before the first that can be decoded, in a cut recording.
+    interlaced: bool = False
+    reshaped: bool = False  # Whether some frames had another size or aspect than the first.
+
+
+class DamageWatch:
+    """Follows one reading of a file, and adds each broken place to the findings."""
+
+    def __init__(self, container: InputContainer, picture: av.VideoStream, findings: Findings) -> None:
+        self._container, self._picture, self._findings = container, picture, findings
+        self._interval = 1 / float(demux.frame_rate(picture))
+        # In a stream that may be cut and joined anywhere, signs of skipping are usual at both ends.
+        self._is_spliced = demux.is_spliced(picture)
+        self._start = (container.start_time or 0) / av.time_base
+        self._now = self._start  # The time of the picture's latest packet.
+        self._reached = Reached()
+        self._gaps: list[float] = []
+        self._next_byte = math.inf  # Where the next packet should lie in the file.
+        self._signs: collections.deque[float] = collections.deque(maxlen=256)
+        self._undecoded: list[float] = []  # A heap of the times of packets that await their frames.
+        self._first_keyframe: float | None = None
+        self._last_frame: float | None = None
+
+    def failed(self) -> None:
+        """Notes that the demuxer or the decoder raised an error, which is normal before any keyframe."""
+        if self._first_keyframe is not None:
+            self._broken(self._now)
+
+    def stored(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+        """Passes on all tracks' packets as the file stores them, watching for skipped bytes."""
+        is_packed = self._container.format.name.startswith(("matroska", "flv"))
+        for packet in packets:
+            has_skipped = False
+            if is_packed and packet.pos is not None:
+                has_skipped = packet.pos > self._next_byte + _FRAMING
+                is_laced = packet.pos < self._next_byte < math.inf
+                size = packet.size + sum(extra.data_size for extra in packet.iter_sidedata())
+                self._next_byte = size + (self._next_byte if is_laced else packet.pos)
+            if has_skipped or packet.is_corrupt:
+                self._signs.append(self._now)
+            yield packet
+
+    def timed(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+        """Takes all tracks' packets on one clock, and passes on the picture's."""
+        reached = self._reached
+        for packet in packets:
+            time = demux.presentation_time(packet)
+            end = -math.inf if time is None else time + demux.duration(packet)
+            reached.file_end = max(reached.file_end, end)
+            if packet.stream.index != self._picture.index:
+                continue
+            reached.picture_end = max(reached.picture_end, end)
+            reached.packets, reached.last_packet = reached.packets + 1, packet
+            self._now = self._now if time is None else time
+            if packet.is_keyframe and self._first_keyframe is None:
+                self._first_keyframe = self._now
+            if packet.pts is not None and not packet.is_discard and packet.size > _PLACEHOLDER:
+                heapq.heappush(self._undecoded, self._now)
+            yield packet
+
+    def decoded(self, frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+        """Passes on the frames in time order, watching for those that are missing or patched up."""
+        for frame in frames:
+            if frame.is_corrupt:
+                self._broken(frame.time)
+            if self._last_frame is None:
+                self._check_start(frame.time)
+            else:
+                self._check_gap(self._last_frame, frame.time)
+            self._last_frame = frame.time
+            yield frame
+        if self._last_frame is not None:
+            self._check_end(self._last_frame)
+
+    def _check_start(self, first_frame: float) -> None:
+        lost = self._take_undecoded(-math.inf, first_frame)
+        if self._first_keyframe in lost:
+            self._broken(lost[0])
+        elif self._signs and first_frame > self._start + _GAP * self._interval and not self._is_spliced:
+            self._broken(self._start)
+        else:
+            self._findings.undecodable_start = len(lost)
+
+    def _check_gap(self, earlier: float, later: float) -> None:
+        lost = self._take_undecoded(earlier, later)
+        self._reached.longest_interval = max(self._reached.longest_interval, later - earlier)
+        if later - earlier < _GAP * self._interval:
+            return
+        has_sign = any(earlier - _NEAR < time < later + _NEAR for time in self._signs)
+        if lost or has_sign or self._container.format.name in _CONSTANT_RATE:
+            self._broken(earlier + self._interval)
+        elif self._container.format.name in _SKIPS_SILENTLY:
+            self._gaps.append(earlier + self._interval)
+
+    def _check_end(self, last_frame: float) -> None:
+        is_short = ends_early(self._container, self._picture, self._reached)
+        has_sign = not self._is_spliced and any(time > last_frame - _NEAR for time in self._signs)
+        if is_short or has_sign or self._take_undecoded(last_frame, math.inf):
+            self._broken(last_frame + self._interval)
+        if len(self._gaps) < _VARIABLE * self._reached.packets:
+            self._findings.gaps = self._gaps
+
+    def _take_undecoded(self, earlier: float, later: float) -> list[float]:
+        """Returns the times of the packets between two frames. Those of second fields do not count."""
+        margin, times = 0.75 * self._interval, []
+        while self._undecoded and self._undecoded[0] <= later:
+            times.append(heapq.heappop(self._undecoded))
+        return [time for time in times if earlier + margin < time < later - margin]
+
+    def _broken(self, time: float) -> None:
+        self._findings.damage.setdefault(time, "")

@@ -1,0 +1,121 @@
+"""Opens an input file, and reads its packets."""
+
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.format import Flags
+from av.stream import Disposition, Stream
+
+from ovs_jax.errors import InputError
+
+DEFAULT_RATE = Fraction(30)  # Frames a second, for images and for files that state none.
+
+
+def open_input(path: Path) -> InputContainer:
+    """Opens a file's container. An `InputError` names what is wrong with it."""
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+        if path.stat().st_size == 0:
+            raise InputError(f"{path}: the file is empty")
+        # An absolute path and no pattern: FFmpeg must not read a name as a protocol or a sequence.
+        return av.open(str(path.absolute()), metadata_errors="replace", options={"pattern_type": "none"})
+    except (av.InvalidDataError, av.EOFError) as error:
+        raise InputError(f"{path}: not a video, or too damaged to open") from error
+    except (av.FFmpegError, OSError) as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+
+
+def picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
+    """Returns the first video track, passing over cover art."""
+    for stream in container.streams.video:
+        if not is_cover(stream) and container.format.name != "tty":
+            if stream.codec_context is None:
+                raise InputError(f"{path}: there is no decoder for its video")
+            return stream
+    raise InputError(f"{path}: holds no video")
+
+
+def is_cover(stream: Stream) -> bool:
+    """Tells whether a track is cover art, which FFmpeg presents as a video of one frame."""
+    return bool(stream.disposition & Disposition.attached_pic)
+
+
+def codec_name(stream: Stream) -> str | None:
+    """Returns FFmpeg's name for a track's codec, whichever decoder or encoder serves it."""
+    return stream.codec_context.codec.canonical_name if stream.codec_context else getattr(stream, "name", None)
+
+
+def frame_rate(stream: av.VideoStream) -> Fraction:
+    """Returns the nominal frame rate.
+
+    The average stands in where the nominal rate is only a common multiple of uneven intervals.
+    """
+    if Flags.no_timestamps in Flags(stream.container.format.flags) and stream.codec_context.framerate:
+        return stream.codec_context.framerate  # A raw stream's demuxer would assume 25.
+    nominal, average = stream.guessed_rate, stream.average_rate
+    if average and (not nominal or nominal > 1.9 * average):
+        return average
+    return nominal or DEFAULT_RATE
+
+
+def is_spliced(stream: Stream) -> bool:
+    """Tells whether a track's container is made to be cut and joined, as MPEG's streams are."""
+    return Flags.ts_discont in Flags(stream.container.format.flags)
+
+
+def lacks_presentation_times(stream: Stream) -> bool:
+    """Tells whether a track's container stores only the times at which its frames are decoded."""
+    return stream.container.format.name in ("avi", "asf")
+
+
+def seek_before(stream: av.VideoStream, seconds: float) -> None:
+    """Moves to a keyframe somewhat before this time, in the containers that have an exact index."""
+    container = stream.container
+    assert isinstance(container, InputContainer)
+    if seconds > 1 and container.format.name.startswith(("mov", "matroska")) and stream.time_base:
+        container.seek(int((seconds - 1) / stream.time_base), stream=stream)
+
+
+def readable_packets(container: InputContainer, on_failure: Callable[[], None] = lambda: None) -> Iterator[av.Packet]:
+    """Yields every track's packets in the file's order, up to any damage that stops the demuxer."""
+    try:
+        for packet in container.demux():
+            if packet.stream.type == "video" and lacks_presentation_times(packet.stream):
+                packet.pts = packet.dts  # The frames get them back in rising order.
+            if packet.size:
+                yield packet
+    except (av.FFmpegError, IndexError):  # Damage can read as a track that the header did not list.
+        on_failure()
+
+
+def presentation_time(packet: av.Packet) -> float | None:
+    """Returns when a packet is shown or heard, in seconds, if the file says."""
+    return _seconds(packet.dts if packet.pts is None else packet.pts, packet)
+
+
+def decoding_time(packet: av.Packet) -> float | None:
+    """Returns when a packet is decoded, in seconds, if the file says."""
+    return _seconds(packet.pts if packet.dts is None else packet.dts, packet)
+
+
+def duration(packet: av.Packet) -> float:
+    """Returns how many seconds a packet lasts, or 0 if the file does not say."""
+    return _seconds(packet.duration, packet) or 0.0
+
+
+def shift(packet: av.Packet, seconds: float) -> None:
+    """Makes a packet this much later."""
+    ticks = round(seconds / packet.time_base) if seconds and packet.time_base else 0
+    if ticks and packet.pts is not None:
+        packet.pts += ticks
+    if ticks and packet.dts is not None:
+        packet.dts += ticks
+
+
+def _seconds(ticks: int | None, packet: av.Packet) -> float | None:
+    tick = packet.time_base
+    return None if ticks is None or not tick else ticks * tick.numerator / tick.denominator

@@ -1,0 +1,158 @@
+"""Reads back what was written, and holds it against what was meant."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+from av.stream import Stream
+
+from ovs_jax.errors import InputError
+from ovs_jax.video import demux, matroska
+from ovs_jax.video.containers import Container
+
+_TIME_TOLERANCE = 0.3  # Seconds. Codecs pad sound to whole packets at both ends.
+_ASPECT_TOLERANCE = 0.002
+
+
+@dataclass
+class Track:
+    """One track of a file. As an expectation, a None matches anything. Times are in seconds."""
+
+    name: str  # In the user's words.
+    kind: str  # "video", "audio", "subtitle", "data", "attachment" or "cover".
+    codec: str | None = None
+    channels: int | None = None
+    packets: int | None = None
+    start: float | None = None
+    end: float | None = None  # Sound's very end, but the time of a picture's last frame.
+
+
+class Header(NamedTuple):
+    """What a file turns out to hold."""
+
+    tracks: list[Track]
+    first: av.VideoFrame | None  # The picture's first frame, if it can be decoded.
+    pixel_aspect: Fraction
+    chroma_siting: str | None
+    tag_values: set[str]  # Of the file and all its tracks. Muxers rename tags, but keep their values.
+    chapters: int
+
+
+def kind_of(stream: Stream) -> str:
+    """Returns a stream's `Track.kind`."""
+    return "cover" if demux.is_cover(stream) else stream.type
+
+
+def read_header(path: Path, container: Container) -> Header:
+    """Describes a written file. Most headers state no counts or lengths, so the packets are read too."""
+    with av.open(str(path), "r", container.demuxer, metadata_errors="replace") as written:
+        tracks = [
+            Track(stream.type, kind_of(stream), demux.codec_name(stream), packets=0) for stream in written.streams
+        ]
+        picture = next((stream for stream in written.streams.video if not demux.is_cover(stream)), None)
+        first = None
+        for packet in demux.readable_packets(written):
+            track = tracks[packet.stream.index]
+            _count(packet, track)
+            if packet.stream is picture and first is None:
+                first = next(iter(picture.decode(packet)), None)
+            elif track.kind == "audio" and track.channels is None:
+                track.channels = _channels_in(packet)
+        if picture and first is None:
+            first = next(iter(picture.decode(None)), None)
+        tags = [written.metadata, *(stream.metadata for stream in written.streams)]
+        return Header(
+            tracks,
+            first,
+            (picture and picture.sample_aspect_ratio) or Fraction(1),
+            matroska.sampling_of(picture).chroma_siting if picture else None,
+            {value for group in tags for value in group.values()},
+            len(written.chapters()),
+        )
+
+
+def rehearse(write: Callable[[], None], path: Path, container: Container) -> Header | None:
+    """Has a short trial file written to `path`, and reads it back. Returns None if FFmpeg refuses."""
+    try:
+        write()
+        return read_header(path, container)
+    except (InputError, av.OSError):  # A bad setting or a full disk is no verdict on the container.
+        raise
+    except (av.FFmpegError, ValueError):
+        return None
+
+
+def find_mismatch(header: Header, trial: Header, tracks: Sequence[Track]) -> str | None:
+    """Says how a finished file differs from its plan, if it does.
+
+    Args:
+        header: What the file holds.
+        trial: What a file of one frame held, on which the plan was settled.
+        tracks: The tracks that it should hold, with the picture first.
+    """
+    assert trial.first
+    if header.first is None:
+        return "the picture cannot be decoded"
+    found, planned = (f"{frame.width}x{frame.height} {frame.format.name}" for frame in (header.first, trial.first))
+    if found != planned:
+        return f"the picture is {found}, not {planned}"
+    if not is_same_aspect(header.pixel_aspect, trial.pixel_aspect):
+        return f"the pixel aspect ratio is {header.pixel_aspect}, not {trial.pixel_aspect}"
+    # Some muxers delay all tracks alike, so times count from the picture's start.
+    picture = next(track for track in header.tracks if track.kind == "video")
+    delay = (picture.start or 0) - (tracks[0].start or 0)
+    unmatched = list(header.tracks)
+    for expected in tracks:
+        # Containers may list tracks in another order.
+        candidates = [track for track in unmatched if track.kind == expected.kind]
+        differences = [_difference(track, expected, delay) for track in candidates]
+        if None not in differences:
+            return f"the {expected.name} {differences[0] if differences else 'is missing'}"
+        unmatched.remove(candidates[differences.index(None)])
+    return None
+
+
+def is_same_aspect(first: Fraction, second: Fraction) -> bool:
+    """Tells whether two aspect ratios differ only by rounding."""
+    return math.isclose(first, second, rel_tol=_ASPECT_TOLERANCE)
+
+
+def is_same_codec(track: Track, expected: Track) -> bool:
+    """Tells whether a track has the expected codec. MPEG streams label MP2 and MP3 alike."""
+    return expected.codec in (None, track.codec) or {track.codec, expected.codec} == {"mp2", "mp3"}
+
+
+def _difference(track: Track, expected: Track, delay: float) -> str | None:
+    if not is_same_codec(track, expected):
+        return f"is {track.codec}, not {expected.codec}"
+    if expected.channels not in (None, track.channels):
+        return f"has {track.channels or 0} channels, not {expected.channels}"
+    if expected.packets not in (None, track.packets):
+        return f"has {track.packets} {'frames' if track.kind == 'video' else 'packets'}, not {expected.packets}"
+    for verb, found, wanted in (("starts", track.start, expected.start), ("ends", track.end, expected.end)):
+        if wanted is not None and (found is None or abs(found - delay - wanted) > _TIME_TOLERANCE):
+            return f"{verb} at {(found or 0) - delay:.2f} s, not at {wanted:.2f} s"
+    return None
+
+
+def _count(packet: av.Packet, track: Track) -> None:
+    """Adds a packet to a track's count and span, unless an edit list hides it."""
+    if packet.is_discard:
+        return
+    track.packets = (track.packets or 0) + 1
+    if (time := demux.presentation_time(packet)) is not None:
+        end = time + demux.duration(packet) if track.kind == "audio" else time
+        track.start = time if track.start is None else min(track.start, time)
+        track.end = end if track.end is None else max(track.end, end)
+
+
+def _channels_in(packet: av.Packet) -> int | None:
+    """Returns how many channels a packet of sound really decodes to."""
+    try:
+        return next((frame.layout.nb_channels for frame in packet.decode()), None)
+    except av.FFmpegError:
+        return None

@@ -1,0 +1,69 @@
+"""Holds a finished reading against what the file's header says of its length."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from ovs_jax.video import demux
+
+_TS_PACKET_BYTES = (188, 192, 204)
+_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+
+
+@dataclass
+class Reached:
+    """How far reading has come. Times are in seconds on the file's clock."""
+
+    packets: int = 0  # Of the picture.
+    last_packet: av.Packet | None = None
+    picture_end: float = -math.inf
+    file_end: float = -math.inf  # Of whichever track has lasted longest.
+    longest_interval: float = 0.0  # Between two frames.
+
+
+def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reached) -> bool:
+    """Tells whether a reading that has ended fell short of the header's promise."""
+    demuxer, last = container.format.name.split(",")[0], reached.last_packet
+    tick, interval = float(picture.time_base or 0), 1 / float(demux.frame_rate(picture))
+    slack = max(0.25, 4 * interval)  # For lengths that are stated only roughly.
+    size = container.size or 0
+    assert last is not None
+    if demuxer in ("asf", "avi") and size < _stated_size(Path(container.name)):
+        return True
+    if demuxer == "mov":
+        stated_end = ((picture.start_time or 0) + (picture.duration or 0)) * tick
+        return last.pos != picture.index_entries[-1].pos or reached.picture_end < stated_end - slack
+    if demuxer == "avi":  # Its count includes the empty frames for which the last one is held.
+        return (picture.frames - (last.dts or 0)) * tick > max(interval, reached.longest_interval) + tick / 2
+    if demuxer == "mxf":
+        return reached.packets < round((picture.duration or 0) * tick / interval)
+    if demuxer == "mpegts":  # It states no length, but a cut seldom falls between two packets.
+        return last.pos is not None and all((size - last.pos) % unit for unit in _TS_PACKET_BYTES)
+    if container.duration is None or demux.is_spliced(picture) or reached.file_end == -math.inf:
+        return False  # FFmpeg has only guessed their length.
+
+    duration = container.duration / av.time_base
+    if last.duration and reached.picture_end < min(_tagged_duration(picture), duration) - 0.7 * interval:
+        return True
+    start = min((container.start_time or 0) / av.time_base, 0)
+    return reached.file_end - start < duration - slack
+
+
+def _tagged_duration(picture: av.VideoStream) -> float:
+    """Returns the seconds that a Matroska track says it lasts, or 0."""
+    match = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", picture.metadata.get("DURATION", ""))
+    return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3]) if match else 0
+
+
+def _stated_size(path: Path) -> int:
+    """Returns the size in bytes that an AVI or ASF file's header states."""
+    with path.open("rb") as file:
+        header = file.read(2**16)
+    if header.startswith(b"RIFF"):
+        return int.from_bytes(header[4:8], "little")
+    _, _, properties = header.partition(_ASF_FILE_PROPERTIES)
+    return int.from_bytes(properties[24:32], "little")
