@@ -61,6 +61,7 @@ def test_a_wrong_argument_for_a_file_is_an_input_error(video, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.jax_interfaces
 def test_highlights_above_one_do_not_turn_stabilising_off(shaky):
     frames = np.float32(shaky[:12] / 255)
     frames[:, 90:94, 160:164] = 40
@@ -70,6 +71,7 @@ def test_highlights_above_one_do_not_turn_stabilising_off(shaky):
     assert shake(steady[:, :80].clip(0, 1) * 255) < 0.3 * shake(shaky[:12, :80])
 
 
+@pytest.mark.jax_interfaces
 def test_a_cut_off_cache_entry_is_made_again_without_a_word(tmp_path):
     code = "from ovs_jax.cli.cache import *; cache_compiled_code(); import jax; jax.jit(lambda x: x + 1)(1)"
 

@@ -60,6 +60,7 @@ def test_frames_drawn_whole_as_on_an_accelerator_are_those_drawn_in_pieces(calls
 
 
 @pytest.mark.parametrize("name", ["over_batch", "survey", "locate", "plan_border", "draw"])
+@pytest.mark.jax_interfaces
 def test_inference_lowers_for_accelerators(calls, name):
     function, (arguments, named) = calls[name]
     if name == "over_batch":  # An accelerator takes many pairs at once.
@@ -76,6 +77,7 @@ def test_inference_lowers_for_accelerators(calls, name):
     assert "callback" not in exported.mlir_module()
 
 
+@pytest.mark.jax_interfaces
 def test_three_devices_share_a_clip_and_agree_with_one(shaky, tmp_path, script):
     np.save(tmp_path / "clip.npy", shaky[:9])
     (tmp_path / "run.py").write_text(ON_DEVICES)
@@ -100,6 +102,7 @@ def test_two_hosts_share_out_the_files(video, tmp_path, script):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.mp4", "b.mp4", "c.mp4"]
 
 
+@pytest.mark.jax_interfaces
 def test_a_trace_is_kept_for_its_shapes_and_settings_and_made_again_if_damaged(tmp_path, monkeypatch):
     monkeypatch.setattr(type(jax.config), "values", {**jax.config.values, "jax_compilation_cache_dir": str(tmp_path)})
     traced = []

@@ -175,6 +175,7 @@ def test_a_mesh_on_a_grid_is_the_mesh_at_its_points(shape):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize("width", [1, 12, 13, 14, 15])
+@pytest.mark.jax_interfaces
 def test_stored_planes_sample_as_plain_ones_do(width, dtype):
     rng = np.random.default_rng(0)
     planes, points = rng.integers(256, size=(2, 9, width), dtype=dtype), rng.uniform(-3, 18, (500, 2)).astype("f4")
@@ -195,6 +196,7 @@ def test_halving_and_doubling_keep_a_ramp_in_its_place(size):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
 @pytest.mark.parametrize(("roll", "share"), [(0, 0), (0.03, 0), (0.05, 0.5), (0.5, 1)])
+@pytest.mark.jax_interfaces
 def test_runs_sample_as_single_pixels_do_wherever_they_are_not_rough(dtype, roll, share):
     rng, size = np.random.default_rng(0), (33, 37)
     planes, peak = rng.integers(256, size=(2, *size)).astype(dtype), 255

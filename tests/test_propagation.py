@@ -101,6 +101,7 @@ def test_a_batch_propagates_like_its_members():
     np.testing.assert_allclose(propagate(flow, affinity, mask, 3), singly, atol=1e-5)
 
 
+@pytest.mark.jax_interfaces
 def test_the_written_gradient_is_that_of_the_steps():
     rng = np.random.default_rng(0)
     initial, affinity = rng.normal(size=(2, 5, 6, 2)), rng.normal(size=(9, 2, 5, 6))

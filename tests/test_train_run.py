@@ -73,6 +73,7 @@ def test_the_update_does_not_depend_on_the_hardware(four_clips, trained, tmp_pat
     assert np.abs(one["fine"]["params"]["refined_flow"]["kernel"]).max() > 1e-3
 
 
+@pytest.mark.jax_interfaces
 def test_a_killed_then_terminated_run_resumes_to_the_same_parameters(four_clips, trained, tmp_path, script):
     first = script("train.py", *arguments(four_clips, tmp_path, 12))
     wait_for(tmp_path / "checkpoints/2", first)
@@ -171,6 +172,7 @@ def test_a_run_from_before_the_presets_were_halved_resumes_with_its_own_file(ver
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.jax_interfaces
 def test_a_checkpoint_of_an_earlier_format_opens_and_resumes(version, tmp_path):
     workdir = shutil.copytree(ROOT / f"tests/data/run_v{version}", tmp_path / "run")
     config = build(TrainConfig, json.loads((workdir / "checkpoints/10/header/metadata").read_bytes())["config"])

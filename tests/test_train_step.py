@@ -87,6 +87,7 @@ def test_the_joint_border_step_lowers_for_a_gpu():
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
+@pytest.mark.jax_interfaces
 def test_the_full_size_step_lowers_for_accelerators(platform):
     config = load_train_config(ROOT / "configs/paper_fine.yaml", {"batch": 1})
     step = jax.pmap(partial(train_step, config=config), devices.AXIS)

@@ -12,7 +12,7 @@ from av.container import InputContainer, OutputContainer
 from av.stream import AttachmentStream, Stream
 
 from ovs_jax.video import demux, tags
-from ovs_jax.video.containers import MATROSKA, Container
+from ovs_jax.video.containers import MATROSKA, MOV, MP4, TS, WEBM, Container
 from ovs_jax.video.header import Header, Track, is_same_codec, kind_of, rehearse
 from ovs_jax.video.side_tracks import Survey, survey_tracks
 from ovs_jax.video.sound import SoundSurvey
@@ -230,7 +230,8 @@ def _other_fate(stream: Stream, survey: Survey, container: Container, scratch: P
         return Fate(stream.index, name, "attach", Track(name, kind), attachment=data)
     # A data track means something only in its own kind of container, and only if FFmpeg knows its kind.
     is_foreign = kind == "data" and not (codec and stream.container.format.name.startswith(container.demuxer))
-    if kind != "attachment" and not is_foreign:
+    has_no_place = kind == "attachment" or (kind == "video" and container not in (MP4, MOV, MATROSKA, WEBM, TS))
+    if not (is_foreign or has_no_place):
         fate = Fate(stream.index, name, "copy", Track(name, kind, codec))
         if trial := _try_out(stream, fate, lambda _: survey.first_packets, container, scratch):
             return _with_lost_tags(fate, stream, trial)

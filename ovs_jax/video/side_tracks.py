@@ -40,6 +40,7 @@ class CopyFilter:
         self._length, self._unreadable = source.length, unreadable
         # Sound's first packets prime its decoder, and lie before time 0 where the container allows.
         self._keeps_priming = not source.is_trimmed and container.latest_sound > PRIMING
+        self._least_step = 0 if container.demuxer == "matroska" else 1  # Its milliseconds may hold two packets.
         self._count = 0
         self._has_met_shown = False  # Whether a packet has come that no edit list hides.
         self._has_taken = False
@@ -53,7 +54,7 @@ class CopyFilter:
         self._has_met_shown |= not packet.is_discard
         if number in self._unreadable or is_edited_out or not self._is_wanted(packet):
             return False
-        if packet.dts is not None and self._latest is not None and packet.dts <= self._latest:
+        if packet.dts is not None and self._latest is not None and packet.dts < self._latest + self._least_step:
             self.stepped_back = True
             packet.dts = self._latest + 1
             packet.pts = max(packet.pts or 0, packet.dts)

@@ -16,6 +16,7 @@ from ovs_jax.video import demux
 # Timestamps jitter. Sound is moved only where they stray by more than this many seconds,
 _STRAY = 0.02
 _PATIENCE = 8  # and do so in this many frames running.
+_FRAME_SAMPLES = 1024  # PCM takes frames of any length, and some containers cannot time very short ones.
 _SAMPLES = "dbl"  # Interleaved doubles hold every other sample format exactly.
 
 
@@ -147,7 +148,9 @@ class SoundConverter:
             yield from self._encode(self._resampler.resample(None))
             layout = frame.layout.name if frame.layout.nb_channels == self._target.channels else self._mix
             # Limiting the mix's gain keeps a downmix from clipping.
-            self._resampler = av.AudioResampler(_SAMPLES, layout, self._target.rate, options={"rematrix_maxval": "1"})
+            self._resampler = av.AudioResampler(
+                _SAMPLES, layout, self._target.rate, _FRAME_SAMPLES, options={"rematrix_maxval": "1"}
+            )
             self._resampled_kind = kind
         yield from self._encode(self._resampler.resample(frame))
 
