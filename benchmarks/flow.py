@@ -1,19 +1,29 @@
 """PWC-Net's endpoint error beside DIS's, on pairs with true flow.
 
 python benchmarks/flow.py FIRST SECOND TRUTH [--weights PATH]
+python benchmarks/flow.py FOLDER [--weights PATH]
 
-TRUTH is a Middlebury .flo file or a KITTI .png.
+TRUTH is a Middlebury .flo file or a KITTI .png. Given a folder of clips that the network has not
+seen, this cuts their frames into layers and moves those by known flows.
 """
 
 import argparse
+import collections
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import jax
 import numpy as np
 
+from ovs_jax.data.layers import layered_pair
 from ovs_jax.models.pwc import PWCNet
+from ovs_jax.video.folders import find_videos
+from ovs_jax.video.source import open_source
 from ovs_jax.weights.load import load_model
+
+SIZE, PAIRS_PER_CLIP = (256, 320), 8
+Pair = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # Two pictures, their flow, and where it is known.
 
 
 def read_truth(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -25,23 +35,42 @@ def read_truth(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return (coded[..., :2] - 2**15) / 64, coded[..., 2] > 0
 
 
+def read_pair(first: Path, second: Path, truth: Path) -> Iterator[Pair]:
+    """Yields the one pair that these files hold."""
+    yield *(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in (first, second)), *read_truth(truth)
+
+
+def layered_pairs(folder: Path) -> Iterator[Pair]:
+    """Yields the same layered pairs on every run, several from each clip's first second."""
+    rng = np.random.default_rng(0)
+    for clip in find_videos(folder):
+        textures = list(open_source(clip).rgb(max_frames=30, max_width=854))
+        for _ in range(PAIRS_PER_CLIP):
+            yield *layered_pair(textures, SIZE, rng), np.ones(SIZE, bool)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in ("first", "second", "truth", "--weights"):
-        parser.add_argument(name, type=Path)
+    parser.add_argument("paths", type=Path, nargs="+")
+    parser.add_argument("--weights", type=Path)
     options = parser.parse_args()
-    pair = [cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in (options.first, options.second)]
-    grays = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in pair]
+    if len(options.paths) not in (1, 3):
+        parser.error("give one folder, or two pictures and their true flow")
     config, variables = load_model(None if options.weights else "paper", options.weights)
-    network, (truth, known) = PWCNet(config.fine.flow_network), read_truth(options.truth)
-    flows = {
-        "no flow": np.zeros_like(truth),
-        "PWC-Net": np.asarray(jax.jit(network.apply)(variables["flow"], *(image[None] / 255 for image in pair)))[0],
-        "DIS, ultrafast": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(*grays, None),
-        "DIS, medium": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(*grays, None),
-    }
-    for name, flow in flows.items():
-        print(f"{name:<16}{np.linalg.norm(flow - truth, axis=-1)[known].mean():.2f} px")
+    network = jax.jit(PWCNet(config.fine.flow_network).apply)
+    errors = collections.defaultdict(list)
+    for first, second, truth, known in (layered_pairs if len(options.paths) == 1 else read_pair)(*options.paths):
+        grays = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (first, second)]
+        flows = {
+            "no flow": np.zeros_like(truth),
+            "PWC-Net": np.asarray(network(variables["flow"], first[None] / 255, second[None] / 255))[0],
+            "DIS, ultrafast": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(*grays, None),
+            "DIS, medium": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(*grays, None),
+        }
+        for name, flow in flows.items():
+            errors[name].append(np.linalg.norm(flow - truth, axis=-1)[known].mean())
+    for name, values in errors.items():
+        print(f"{name:<16}{np.mean(values):.2f} px")
 
 
 if __name__ == "__main__":

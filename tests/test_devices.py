@@ -120,3 +120,17 @@ def test_a_trace_is_kept_for_its_shapes_and_settings_and_made_again_if_damaged(t
         path.write_bytes(path.read_bytes()[:-9])
     assert [new_run(1, 2), new_run(1, 2)] == [[2], [2]]
     assert traced == [2, 3, 3, 2]
+
+
+@pytest.mark.jax_interfaces
+def test_without_a_cache_folder_the_library_gives_the_same_frames(shaky, tmp_path, script, monkeypatch):
+    np.save(tmp_path / "in.npy", shaky[:6])
+    code = f"np.save('{tmp_path}/out.npy', ovs_jax.stabilize(np.load('{tmp_path}/in.npy'), preset='fast'))"
+    (tmp_path / "program.py").write_text(f"import numpy as np, ovs_jax; {code}")
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    process = script(tmp_path / "program.py")
+    expected = ovs_jax.stabilize(shaky[:6], preset="fast")
+    finish(process)
+    assert np.abs(np.load(tmp_path / "out.npy") - np.int16(expected)).max() <= 1
+    assert not (tmp_path / "cache").exists()

@@ -102,19 +102,32 @@ def test_a_batch_propagates_like_its_members():
 
 
 @pytest.mark.jax_interfaces
-def test_the_written_gradient_is_that_of_the_steps():
+@pytest.mark.parametrize("taps", [9, 81])
+def test_the_written_gradient_is_that_of_the_steps(taps):
     rng = np.random.default_rng(0)
-    initial, affinity = rng.normal(size=(2, 5, 6, 2)), rng.normal(size=(9, 2, 5, 6))
+    initial, affinity = rng.normal(size=(2, 5, 6, 2)), rng.normal(size=(taps, 2, 5, 6))
     shared, probe = rng.random((2, 5, 6, 1)), rng.normal(size=initial.shape)
 
     def by_steps(initial, affinity):
-        flow = planes = jax.numpy.moveaxis(initial, -1, 0)
+        """In float64 and NumPy, one tap at a time."""
+        side, center = round(taps**0.5), taps // 2
+        others = affinity * (np.arange(taps) != center)[:, None, None, None]
+        weights = (others * CAP / np.maximum(np.abs(others).sum(0), 1))[..., None]
+        flow, radius = initial, side // 2
         for _ in range(3):
-            flow = step(flow, planes, normalize(affinity), shared)
-        return jax.numpy.moveaxis(flow, 0, -1)
+            padded = np.pad(flow, [(0, 0), (radius, radius), (radius, radius), (0, 0)], "edge")
+            shifted = (padded[:, a : a + 5, b : b + 6] for a, b in reversed(list(np.ndindex(side, side))))
+            mixed = sum(weight * tap for weight, tap in zip(weights, shifted, strict=True))
+            flow = initial + (1 - SLOW_UPDATE * shared) * (mixed - weights.sum(0) * initial)
+        return (flow * probe).sum()
 
-    found, expected = (
-        jax.jit(jax.grad(lambda *inputs, run=run: (run(*inputs) * probe).sum(), (0, 1)))(initial, affinity)
-        for run in (lambda *inputs: propagate(*inputs, shared, 3), by_steps)
-    )
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
+    inputs = [initial, affinity]
+    gradients = jax.jit(jax.grad(lambda *inputs: (propagate(*inputs, shared, 3) * probe).sum(), (0, 1)))(*inputs)
+    unmoved = by_steps(*inputs)
+    for which, gradient in enumerate(gradients):
+        expected = np.zeros(gradient.shape)
+        for index in np.ndindex(gradient.shape):
+            nudged = [each.copy() for each in inputs]
+            nudged[which][index] += 1e-7
+            expected[index] = (by_steps(*nudged) - unmoved) / 1e-7
+        np.testing.assert_allclose(gradient, expected, atol=1e-5)

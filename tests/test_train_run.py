@@ -110,6 +110,14 @@ def test_the_best_checkpoint_is_kept_and_is_the_one_that_loads(tmp_path):
     assert checkpoints.read_best(tmp_path).variables["step"] == 2
 
 
+def test_a_flow_runs_best_checkpoint_has_the_least_endpoint_error(tmp_path):
+    with checkpoints.open_checkpoints(tmp_path) as manager:
+        for step, scores in enumerate([{"psnr": 30}, *({"endpoint": error} for error in (2, 1, 3, 4))], 1):
+            tree = {"step": np.array(step)}
+            checkpoints.save(manager, step, tree, tree, load_train_config(SMOKE), scores)
+    assert checkpoints.read_best(tmp_path).variables["step"] == 3
+
+
 def test_a_workdir_and_its_export_stabilise_and_evaluate(trained, shaky, video, tmp_path):
     weights = tmp_path / "weights.npz"
     assert ovs_jax_command(["export", str(trained), "-o", str(weights)]) == 0
@@ -163,12 +171,16 @@ def test_weights_of_format_version_2_keep_the_full_grid_under_a_halved_preset():
 
 
 @pytest.mark.parametrize(("version", "source"), [(1, {}), (2, {"data.source": "scenes"})])
-def test_a_run_from_before_the_presets_were_halved_resumes_with_its_own_file(version, source, tmp_path, capsys):
+def test_a_run_from_before_the_presets_were_halved_trains_on_with_its_own_file(version, source, four_clips, tmp_path):
     workdir = shutil.copytree(ROOT / f"tests/data/run_v{version}", tmp_path / "run")
-    config = load_train_config(SMOKE, source)
+    config = load_train_config(SMOKE, {**source, "steps": 12})
     assert config.pipeline.fine.halved
-    assert loop.train(config, None, workdir)
-    assert "already at step 10" in capsys.readouterr().out
+    assert loop.train(config, four_clips, workdir)
+    assert saved(workdir, 12, "optimizer")["fine"][0]["count"] == 12
+    before, after = (read_model(workdir / "checkpoints" / step) for step in ("10", "12"))
+    assert not after.config.fine.halved
+    old, new = (model.variables["fine"]["params"]["refined_flow"]["kernel"] for model in (before, after))
+    assert 0 < np.abs(new - old).max() < 3 * config.optimizer.learning_rate < np.abs(old).max()
 
 
 @pytest.mark.parametrize("version", [1, 2])

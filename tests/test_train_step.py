@@ -48,6 +48,34 @@ def test_the_fine_loss_is_the_papers():
     assert [terms[name] for name in ("image", "edges", "mask", "loss")] == pytest.approx([0.2, 0, 0.2, 0.6], abs=1e-5)
 
 
+def test_the_edge_loss_is_twice_the_difference_of_the_edge_maps():
+    ramp = np.broadcast_to(np.arange(10, dtype=np.float32)[:, None] / 10, (1, 4, 10, 3))
+    mask, still = np.ones((1, 4, 10, 1), np.float32), np.zeros((1, 4, 10, 2), np.float32)
+    terms = jax.jit(partial(fine_loss, config=LossConfig()))(View(ramp, mask), still, 0 * ramp, mask)
+    edges = (8 * 0.1 + 2 * 0.05) / 10  # The ramp's slope, which is halved in its first and last column.
+    expected = [0.45, edges, 0, 0.45 + 2 * edges]
+    assert [terms[name] for name in ("image", "edges", "mask", "loss")] == pytest.approx(expected, abs=1e-5)
+
+
+def first_gradient(**overrides):
+    """The coarse stage's loss and gradient on its first batch. It has no batch norm, which would see other parts."""
+    config = smoke(stage="coarse", **STAGES["coarse"], **overrides)
+    state = devices.replicate(new_state(starting_variables(config), config))
+    update = devices.on_all_devices(partial(train_step, config=config))
+    state, report = update(state, next(batches((), config, [0])), RUNNING)
+    moments = jax.tree.leaves(state.optimizer["coarse"][0].mu)  # After one step, a tenth of the gradient.
+    assert all(leaf.dtype == np.float32 for leaf in jax.tree.leaves(state.variables))
+    return float(report["loss"][0]), np.concatenate([np.ravel(leaf) for leaf in moments])
+
+
+def test_accumulation_gives_the_same_update_and_bfloat16_nearly_so():
+    loss, gradient = first_gradient()
+    for overrides, least, most in (({"accumulate": 2}, 0, 1e-4), ({"pipeline.precision": "bfloat16"}, 1e-4, 0.05)):
+        other_loss, other = first_gradient(**overrides)
+        assert other_loss == pytest.approx(loss, rel=most)
+        assert least <= np.linalg.norm(other - gradient) / np.linalg.norm(gradient) < most
+
+
 @pytest.mark.parametrize(("stage", "steps", "share"), [("fine", 80, 0.7), ("coarse", 400, 0.85), ("flow", 60, 0.3)])
 def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, steps, share):
     config = smoke(stage=stage, **STAGES[stage], **{"optimizer.learning_rate": 5e-3, "data.gap": 3})

@@ -54,7 +54,8 @@ def plan_picture(
     if container == AVI or encoder.name.startswith("mpeg"):  # They count in frames.
         rate = _rate_with_room_for_every_frame(source)
         # MPEG-2 knows only some rates.
-        rate = min((known for known in encoder.frame_rates or () if known > 0.9995 * rate), default=rate)
+        known_rates = [Fraction(known.numerator, known.denominator) for known in encoder.frame_rates or ()]
+        rate = min((known for known in known_rates if known > 0.9995 * rate), default=rate)
         tick = 1 / rate
     return PicturePlan(encoder, options, coding, size, source.pixel_aspect, rate, tick)
 
