@@ -77,3 +77,16 @@ def test_an_unreadable_image_is_skipped_and_named(shaky, tmp_path):
     source = open_source(tmp_path)
     assert [round(30 * frame.time) for frame in source.decoded()] == [0, 1, 2, 4, 5]
     assert source.damage() == "broken at 0.10 s (IMG_3.JPG)"
+
+
+def test_a_recording_joined_on_under_other_track_numbers_is_reported(tmp_path):
+    parts = [make_clip(tmp_path / f"{pid}.ts", options={"mpegts_start_pid": pid}) for pid in ("256", "512")]
+    (tmp_path / "in.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert read(tmp_path / "in.ts") == (30, True)
+
+
+def test_raw_frames_that_are_cut_off_are_reported(tmp_path):
+    path = make_clip(tmp_path / "in.y4m", None, "rawvideo")
+    assert read(path) == (30, False)
+    path.write_bytes(path.read_bytes()[:-6000])
+    assert read(path) == (28, True)

@@ -143,10 +143,12 @@ def test_chapters_and_subtitles_follow_a_trim_or_are_named(tmp_path, caplog):
     with av.open(str(rewrite(source, ".mkv", start=0.6))) as output:
         assert [float(each["end"] * each["time_base"]) for each in output.chapters()] == pytest.approx([0.4])
         assert [(each.pts, bytes(each)) for each in output.demux(subtitles=0) if each.size] == [(100, b"Hello")]
+    with av.open(str(rewrite(source, ".mkv", start=0.8))) as output:
+        assert [(each.pts, each.duration) for each in output.demux(subtitles=0) if each.size] == [(0, 100)]
     with av.open(str(rewrite(rewrite(source, ".mp4"), ".mov"))) as output:
         assert len(output.chapters()) == 2
     rewrite(source, ".avi")
-    assert [message.split("hold: ")[1] for message in caplog.messages] == ["subtitles", "subtitles, chapters"]
+    assert [message.split("subtitles in subrip format")[1] for message in caplog.messages] == ["", ", chapters"]
 
 
 @pytest.mark.parametrize("ending", [".mp4", ".mov", ".mkv"])

@@ -96,22 +96,22 @@ def test_each_joined_parts_sound_starts_with_its_picture(tmp_path, ending, sourc
     assert heard.beeps == pytest.approx(seen.flashes, abs=0.025)
 
 
-@pytest.mark.parametrize("ending", [".mov", ".mkv"])
-@pytest.mark.parametrize("codec", ["aac", "pcm_s16le"])
-def test_an_edit_list_cuts_sound_and_picture_alike(tmp_path, codec, ending):
+@pytest.mark.parametrize("cut", range(72, 80))
+@pytest.mark.parametrize(("codec", "ending"), [("aac", ".mov"), ("pcm_s16le", ".mkv")])
+def test_an_edit_list_cuts_sound_and_picture_alike(tmp_path, codec, ending, cut):
     sound = Sound(codec, samples=tones(1, 4, [3]))
     source = make_clip(tmp_path / "in.mov", ramp_frames(120, [90]), sounds=[sound], start=1)
     data, position = bytearray(source.read_bytes()), 0
     movie_scale = struct.unpack_from(">I", data, data.index(b"mvhd") + 16)[0]
     for scale, first in ((15360, 1024), (48000, 1024 * (codec == "aac"))):
-        # A late start gave each track two edits. They become seconds 0 to 1, and 2.5 to 4.
+        # A late start gave each track two edits. They become seconds 0 to 1, and frame `cut` to the end.
         position = data.index(b"elst", position + 4)
-        edits = (movie_scale, first, 2**16, 3 * movie_scale // 2, first + 5 * scale // 2, 2**16)
+        edits = (movie_scale, first, 2**16, (120 - cut) * movie_scale // 30, first + cut * scale // 30, 2**16)
         struct.pack_into(">6I", data, position + 12, *edits)
     source.write_bytes(data)
     output = rewrite(source, ending)
     seen = watch(output)
-    assert (len(seen.times), *(seen.flashes - seen.times[0])) == pytest.approx((75, 1.5), abs=0.002)
+    assert (len(seen.times), *(seen.flashes - seen.times[0])) == pytest.approx((150 - cut, 4 - cut / 30), abs=0.002)
     assert listen(output, follow_timestamps=True).beeps == pytest.approx(seen.flashes, abs=0.025)
 
 
@@ -135,6 +135,28 @@ def test_a_variable_rate_stays_in_step_where_only_whole_frames_count(tmp_path, e
     source = make_clip(tmp_path / "in.mp4", ramp_frames(60, [50]), stamps=stamps)
     seen = watch(rewrite(source, ending))
     assert seen.flashes - seen.times[0] == pytest.approx([stamps[50] / 600], abs=0.02)
+
+
+@pytest.mark.parametrize(("source_ending", "ending"), [(".ts", ".mp4"), (".mp4", ".avi")])
+def test_a_long_still_under_running_sound_is_no_join(tmp_path, source_ending, ending):
+    stamps = [20 * index + 600 * 14 * (index >= 10) for index in range(30)]
+    source = make_clip(tmp_path / f"in{source_ending}", stamps=stamps, sounds=[Sound(samples=tones(1, 15, [14.5]))])
+    output = rewrite(source, ending)
+    assert listen(output).beeps == pytest.approx(watch(output).flashes, abs=0.025)
+
+
+@pytest.mark.parametrize("layout", ["3.0", "quad", "5.0(side)", "5.1(side)", "6.1", "7 channels", "7.1", "9 channels"])
+def test_opus_keeps_each_channel_in_its_place(tmp_path, caplog, layout):
+    peaks, _ = listen(
+        rewrite(make_clip(tmp_path / "in.mov", sounds=[Sound("pcm_s16le", layout)]), ".webm")
+    ).strongest_tones()
+    assert peaks == pytest.approx([tone_of(channel) for channel in range(av.AudioLayout(layout).nb_channels)], abs=10)
+    assert "labelled" not in caplog.text
+
+
+def test_speakers_that_get_other_names_are_named(tmp_path, caplog):
+    rewrite(make_clip(tmp_path / "in.mov", sounds=[Sound("pcm_s16le", "3.1")]), ".mp4")
+    assert "its 3.1 channels now labelled quad" in caplog.text
 
 
 def test_a_phones_sound_is_copied_bit_for_bit_without_a_word(tmp_path, caplog):

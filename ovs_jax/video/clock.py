@@ -13,10 +13,12 @@ from dataclasses import dataclass, field
 import av
 
 from ovs_jax.video import demux
+from ovs_jax.video.edits import closing_cuts
 
 # All in seconds.
 _LEAP = 10.0  # A longer step forward is no pause in the recording.
 _REORDERING = 0.6  # A container without decoding times seems to step back by up to this much.
+_WRAPPED = 2**32 / 90_000  # FFmpeg reads a long step back as a wrap of the 33-bit clock, so as this far ahead.
 _INTERLEAVING = 2.0  # Tracks meet one join within this much of each other, in the file's order.
 
 
@@ -39,11 +41,11 @@ class _Track:
         return 0.0 if previous is None else time - previous
 
     def release(self, picture_end: float) -> Iterator[av.Packet]:
-        """Yields the waiting packets, but for any that a broken timestamp puts far past the picture."""
+        """Yields the waiting packets, but for sound that a broken timestamp puts far past the picture."""
         packets, self.waiting = self.waiting, []
         for packet in packets:
             demux.shift(packet, self.offset)
-            if (demux.decoding_time(packet) or 0) < picture_end + _LEAP:
+            if packet.stream.type != "audio" or (demux.decoding_time(packet) or 0) < picture_end + _LEAP:
                 yield packet
 
 
@@ -65,19 +67,20 @@ def on_one_clock(
     longest_step = max(_LEAP, 10 * interval) if is_spliced else math.inf
     tracks: dict[int, _Track] = collections.defaultdict(_Track)
     master = tracks[picture.index]
-    picture_end, last_join = -math.inf, -math.inf
+    picture_end = sound_end = last_join = -math.inf
 
-    for packet in packets:
+    for packet in closing_cuts(packets, picture):
         track = tracks[packet.stream.index]
         if abs((demux.presentation_time(packet) or 0) - (demux.decoding_time(packet) or 0)) > longest_step:
             packet.pts = packet.dts  # It is broken.
         step = track.step_to(packet)
         if track is master:
-            is_join = not shortest_step <= step <= longest_step
+            is_held = step > 0 and sound_end > picture_end + step / 2  # The sound has run on under a still.
+            is_join = not (shortest_step <= step <= longest_step or is_held)
             if is_join:
                 master.offset = _closing_offset(packet, master.offset - step + interval, picture_end)
                 last_join = picture_end
-                if step > 0:
+                if 0 < step < _WRAPPED:
                     on_leap(picture_end, step)
             demux.shift(packet, master.offset)
             if (time := demux.presentation_time(packet)) is not None and not packet.is_discard:
@@ -92,13 +95,17 @@ def on_one_clock(
         has_jumped = not shortest_step <= step <= _LEAP
         is_behind = track.offset != master.offset
         if is_behind and (has_jumped or step == 0 or picture_end > last_join + _INTERLEAVING):
+            # The picture met a join first. This track now meets it, or starts after it, or had no packets near it.
             track.offset = master.offset
         elif has_jumped or track.waiting:
+            # This track may have met a join first, and cannot know the offset until the picture does.
             if not track.waiting:
                 track.deadline = picture_end + _INTERLEAVING
             track.waiting.append(packet)
             continue
         demux.shift(packet, track.offset)
+        if packet.stream.type == "audio":
+            sound_end = demux.decoding_time(packet) or sound_end
         yield packet
 
     for track in tracks.values():

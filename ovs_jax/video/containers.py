@@ -110,7 +110,7 @@ AVI = Container(
     "avi",
     "avi",
     encoders=("libx264", "libx264", "ffv1"),
-    copied_sound=("pcm_*", "adpcm_*", "mp2", "mp3", "ac3"),
+    copied_sound=("pcm_*", "mp2", "mp3", "ac3"),
     stereo_encoders=("pcm",),
     surround_encoders=("pcm",),
     editing_codecs=("ffv1",),

@@ -20,8 +20,14 @@ from ovs_jax.video.promises import Reached, ends_early
 _GAP = 1.7  # Frame intervals. Pulldown holds a frame for 1.5.
 _NEAR = 1.0  # Seconds between a gap and a sign of skipping.
 _FRAMING = 100  # The most bytes that Matroska or FLV puts between two packets.
-_CONSTANT_RATE = ("mpeg", "mxf")  # In these containers any gap is damage.
-_SKIPS_SILENTLY = ("asf", "flv", "mpegts", "matroska,webm")  # These demuxers can pass over damage without a sign.
+_SKIPS_SILENTLY = (
+    "asf",
+    "flv",
+    "mpeg",
+    "mpegts",
+    "ogg",
+    "matroska,webm",
+)  # These demuxers can pass over damage without a sign.
 _VARIABLE = 0.1  # With gaps after more than this share of its frames, a clip simply has a variable rate.
 _PLACEHOLDER = 8  # Bytes. A packet no longer than this only says that nothing has changed.
 
@@ -82,6 +88,9 @@ class DamageWatch:
             time = demux.presentation_time(packet)
             end = -math.inf if time is None else time + demux.duration(packet)
             reached.file_end = max(reached.file_end, end)
+            reached.last_byte = max(reached.last_byte, (packet.pos or -packet.size) + packet.size)
+            if packet.stream.type == "video" and packet.pos is not None:
+                reached.first_bytes.setdefault(packet.stream.index, packet.pos)
             if packet.stream.index != self._picture.index:
                 continue
             reached.picture_end = max(reached.picture_end, end)
@@ -118,11 +127,11 @@ class DamageWatch:
 
     def _check_gap(self, earlier: float, later: float) -> None:
         lost = self._take_undecoded(earlier, later)
-        self._reached.longest_interval = max(self._reached.longest_interval, later - earlier)
+        self._reached.last_interval = later - earlier
         if later - earlier < _GAP * self._interval:
             return
         has_sign = any(earlier - _NEAR < time < later + _NEAR for time in self._signs)
-        if lost or has_sign or self._container.format.name in _CONSTANT_RATE:
+        if lost or has_sign or self._container.format.name == "mxf":  # MXF has no variable rate.
             self._broken(earlier + self._interval)
         elif self._container.format.name in _SKIPS_SILENTLY:
             self._gaps.append(earlier + self._interval)

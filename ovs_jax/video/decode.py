@@ -102,6 +102,7 @@ def _in_time_order(frames: Iterable[av.VideoFrame], stream: av.VideoStream) -> I
     interval = 1 / (demux.frame_rate(stream) * stream.time_base)  # In ticks.
     is_shuffled = demux.lacks_presentation_times(stream) and stream.codec_context.has_b_frames
     window = _REORDERED if is_shuffled else _REORDERED // 4  # Careless muxers shuffle a few, too.
+    is_guessed = stream.container.format.name == "mpeg"
     waiting: collections.deque[av.VideoFrame] = collections.deque()
     stamps: list[Fraction | int] = []
     latest: Fraction | int | None = None
@@ -110,6 +111,10 @@ def _in_time_order(frames: Iterable[av.VideoFrame], stream: av.VideoStream) -> I
     def release() -> av.VideoFrame:
         nonlocal released
         frame, stamp = waiting.popleft(), round(heapq.heappop(stamps))
+        # Most of a program stream's times are guessed, at times wrongly. Between two that agree, the rate is even.
+        if is_guessed and released is not None:
+            evenly = (abs(later - released - count * interval) for count, later in enumerate(sorted(stamps), 2))
+            stamp = round(released + interval) if any(miss < interval / 10 for miss in evenly) else stamp
         frame.time_base = stream.time_base
         frame.pts = released = stamp if released is None else max(stamp, released + 1)
         return frame

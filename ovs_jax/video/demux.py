@@ -1,5 +1,7 @@
 """Opens an input file, and reads its packets."""
 
+import itertools
+import statistics
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -57,9 +59,14 @@ def frame_rate(stream: av.VideoStream) -> Fraction:
     if Flags.no_timestamps in Flags(stream.container.format.flags) and stream.codec_context.framerate:
         return stream.codec_context.framerate  # A raw stream's demuxer would assume 25.
     nominal, average = stream.guessed_rate, stream.average_rate
-    if average and (not nominal or nominal > 1.9 * average):
+    if average and (not nominal or (nominal > 1.9 * average and not _is_usual(nominal, stream))):
         return average
     return nominal or DEFAULT_RATE
+
+
+def stated_frames(stream: av.VideoStream) -> int:
+    """Returns the header's count of frames, or 0. A file that was written to a pipe has only a placeholder."""
+    return stream.frames if stream.frames < 2**30 else 0
 
 
 def is_spliced(stream: Stream) -> bool:
@@ -76,7 +83,12 @@ def seek_before(stream: av.VideoStream, seconds: float) -> None:
     """Moves to a keyframe somewhat before this time, in the containers that have an exact index."""
     container = stream.container
     assert isinstance(container, InputContainer)
-    if seconds > 1 and container.format.name.startswith(("mov", "matroska")) and stream.time_base:
+    if (
+        seconds > 1
+        and container.format.name.startswith(("mov", "matroska"))
+        and stream.time_base
+        and not _has_cuts(stream)
+    ):
         container.seek(int((seconds - 1) / stream.time_base), stream=stream)
 
 
@@ -114,6 +126,19 @@ def shift(packet: av.Packet, seconds: float) -> None:
         packet.pts += ticks
     if ticks and packet.dts is not None:
         packet.dts += ticks
+
+
+def _is_usual(rate: Fraction, stream: av.VideoStream) -> bool:
+    """Tells whether most of the first indexed frames follow each other at this rate."""
+    stamps = [entry.timestamp for entry in stream.index_entries[:200]]
+    steps = [(later - earlier) * (stream.time_base or 0) * rate for earlier, later in itertools.pairwise(stamps)]
+    return bool(steps) and abs(statistics.median(steps) - 1) < 0.1
+
+
+def _has_cuts(stream: av.VideoStream) -> bool:
+    """Tells whether an edit list hides frames in the middle. Mending those needs every packet before them."""
+    runs = [is_hidden for is_hidden, _ in itertools.groupby(entry.is_discard for entry in stream.index_entries)]
+    return runs.count(False) > 1
 
 
 def _seconds(ticks: int | None, packet: av.Packet) -> float | None:

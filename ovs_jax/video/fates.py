@@ -71,7 +71,7 @@ def decide_fates(original: InputContainer, source: Source, container: Container,
         if isinstance(stream, av.AudioStream):
             fates.append(_sound_fate(stream, surveys[stream.index], source, container, scratch))
         elif surveys[stream.index].first_packets or demux.codec_name(stream) is None or stream.type == "attachment":
-            fates.append(_other_fate(stream, surveys[stream.index], container, scratch))
+            fates.append(_other_fate(stream, surveys[stream.index], source, container, scratch))
     return fates
 
 
@@ -104,7 +104,7 @@ def _sound_fate(stream: av.AudioStream, survey: Survey, source: Source, containe
         fate = Fate(stream.index, "sound", "copy", expected, unreadable=survey.unreadable)
         if trial := _try_out(stream, fate, lambda _: survey.first_packets, container, scratch):
             return _with_lost_tags(fate, stream, trial)
-        reason = f"for {container.name}"
+        reason = f"because {container.name} does not take it as it is stored"
 
     for conversion in _conversions(codec, sound, container):
         encoder, channels = av.Codec(conversion.encoder, "w"), av.AudioLayout(conversion.layout).nb_channels
@@ -115,10 +115,10 @@ def _sound_fate(stream: av.AudioStream, survey: Survey, source: Source, containe
             Track("sound", "audio", encoder.canonical_name, channels, None, 0, min(sound.end, source.length)),
             conversion,
             mix=sound.layout if channels == sound.channels else conversion.layout,
-            note=f"converted the sound {_in_words(codec, sound, conversion)} {reason}",
         )
         if trial := _try_out(stream, fate, _encode_silence, container, scratch):
-            return _with_lost_tags(fate, stream, trial)
+            words = _in_words(codec, sound, conversion, trial.tracks[0].layout)
+            return _with_lost_tags(replace(fate, note=f"converted the sound {words} {reason}"), stream, trial)
     return Fate(stream.index, "sound", "leave out")
 
 
@@ -181,8 +181,7 @@ def _rate_for(encoder: str, sound: SoundSurvey) -> int:
 def _add_sound_encoder(output: OutputContainer, conversion: Conversion) -> av.AudioStream:
     encoder = av.Codec(conversion.encoder, "w")
     channels = av.AudioLayout(conversion.layout).nb_channels
-    # Opus names up to eight channels. Its family 255 holds any number, without names.
-    options = {"mapping_family": "255"} if encoder.name == "libopus" and channels > 8 else {}
+    options = _opus_options(conversion.layout) if encoder.name == "libopus" else {}
     stream = output.add_stream(encoder.name, rate=conversion.rate, options=options, layout=conversion.layout)
     assert isinstance(stream, av.AudioStream)
     # Lossless encoders list 16-bit samples first, which would drop a deeper source's low bits.
@@ -196,6 +195,14 @@ def _add_sound_encoder(output: OutputContainer, conversion: Conversion) -> av.Au
     return stream
 
 
+def _opus_options(layout: str) -> dict[str, str]:
+    """Chooses Opus's channel mapping. The default keeps the whole of an LFE channel, but has limits."""
+    channels = av.AudioLayout(layout).nb_channels
+    if channels == 5 or layout == "6.1":  # FFmpeg's default puts five or seven channels out of order.
+        return {"mapping_family": "1"}
+    return {"mapping_family": "255"} if channels == 7 or channels > 8 else {}  # Any number, without names.
+
+
 def _encode_silence(target: Stream) -> list[av.Packet]:
     assert isinstance(target, av.AudioStream)
     samples = np.zeros((1, target.rate // 4 * target.channels), np.int16)
@@ -204,25 +211,35 @@ def _encode_silence(target: Stream) -> list[av.Packet]:
     return [*target.encode(frame), *target.encode(None)]
 
 
-def _in_words(codec: str, sound: SoundSurvey, conversion: Conversion) -> str:
+def _in_words(codec: str, sound: SoundSurvey, conversion: Conversion, written_layout: str) -> str:
     """Describes a conversion, as in "from PCM to AAC (lossy)"."""
     encoder = av.Codec(conversion.encoder, "w")
-    old, new = (
-        "PCM" if name.startswith("pcm_") else _CODEC_WORDS.get(name, name.upper())
-        for name in (codec, encoder.canonical_name)
-    )
+    old, new = _codec_in_words(codec), _codec_in_words(encoder.canonical_name)
     losses = []
     drops_bits = _is_deeper_than_24_bits(codec) and not _is_deeper_than_24_bits(encoder.name)
     if not encoder.lossless or drops_bits or (conversion.is_16_bit and sound.bits > 16):
         losses.append("lossy")
     if av.AudioLayout(conversion.layout).nb_channels < sound.channels:
         losses.append(f"{sound.channels} channels mixed down to stereo")
+    elif _is_relabeled(sound.layout, written_layout):
+        losses.append(f"its {sound.layout} channels now labelled {written_layout}")
     if conversion.rate != sound.rate:
         losses.append(f"at {conversion.rate / 1000:g} kHz")
     return (f"from {old} to {new}" if old != new else f"to {new} anew") + (f" ({', '.join(losses)})" if losses else "")
 
 
-def _other_fate(stream: Stream, survey: Survey, container: Container, scratch: Path) -> Fate:
+def _codec_in_words(codec: str) -> str:
+    family = next((name for name in ("pcm", "adpcm", "wma", "aac", "amr") if codec.startswith(name)), codec)
+    return _CODEC_WORDS.get(family, family.upper())
+
+
+def _is_relabeled(old: str, new: str) -> bool:
+    """Tells whether two layouts name different speakers. Players treat side and back alike."""
+    are_named = not (old.endswith("channels") or new.endswith("channels"))
+    return are_named and old.removesuffix("(side)") != new.removesuffix("(side)")
+
+
+def _other_fate(stream: Stream, survey: Survey, source: Source, container: Container, scratch: Path) -> Fate:
     name, kind, codec = _name_of(stream), kind_of(stream), demux.codec_name(stream)
     if kind in ("cover", "attachment") and container == MATROSKA:
         data = stream.data if isinstance(stream, AttachmentStream) else bytes(survey.first_packets[0])
@@ -232,7 +249,9 @@ def _other_fate(stream: Stream, survey: Survey, container: Container, scratch: P
     is_foreign = kind == "data" and not (codec and stream.container.format.name.startswith(container.demuxer))
     has_no_place = kind == "attachment" or (kind == "video" and container not in (MP4, MOV, MATROSKA, WEBM, TS))
     if not (is_foreign or has_no_place):
-        fate = Fate(stream.index, name, "copy", Track(name, kind, codec))
+        starts_late = kind == "video" and source.is_trimmed and survey.start > _TRIM_TOLERANCE
+        note = f"started the {name} at its next keyframe, {survey.start:.2f} s in" if starts_late else None
+        fate = Fate(stream.index, name, "copy", Track(name, kind, codec), note=note)
         if trial := _try_out(stream, fate, lambda _: survey.first_packets, container, scratch):
             return _with_lost_tags(fate, stream, trial)
     return Fate(stream.index, name, "leave out")
@@ -241,7 +260,9 @@ def _other_fate(stream: Stream, survey: Survey, container: Container, scratch: P
 def _name_of(stream: Stream) -> str:
     if stream.type == "data" and demux.codec_name(stream) in ("bin_data", "klv"):
         return "telemetry"
-    names = {"subtitle": "subtitles", "video": "second video track", "cover": "cover art", "attachment": "attachment"}
+    if stream.type == "subtitle":
+        return f"subtitles in {demux.codec_name(stream)} format"
+    names = {"video": "second video track", "cover": "cover art", "attachment": "attachment"}
     name = names.get(kind_of(stream), "camera data")
     detail = stream.metadata.get("filename" if name == "attachment" else "handler_name", "").strip()
     return f"{name} ({detail})" if detail and name in ("attachment", "camera data") else name

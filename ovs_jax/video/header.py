@@ -1,5 +1,6 @@
 """Reads back what was written, and holds it against what was meant."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class Track:
     packets: int | None = None
     start: float | None = None
     end: float | None = None  # Sound's very end, but the time of a picture's last frame.
+    layout: str = ""  # The name of its channels' layout, once it is read back.
 
 
 class Header(NamedTuple):
@@ -61,7 +63,7 @@ def read_header(path: Path, container: Container) -> Header:
             if packet.stream is picture and first is None:
                 first = next(iter(picture.decode(packet)), None)
             elif track.kind == "audio" and track.channels is None:
-                track.channels = _channels_in(packet)
+                _note_channels(packet, track)
         if picture and first is None:
             first = next(iter(picture.decode(None)), None)
         tags = [written.metadata, *(stream.metadata for stream in written.streams)]
@@ -150,9 +152,8 @@ def _count(packet: av.Packet, track: Track) -> None:
         track.end = end if track.end is None else max(track.end, end)
 
 
-def _channels_in(packet: av.Packet) -> int | None:
-    """Returns how many channels a packet of sound really decodes to."""
-    try:
-        return next((frame.layout.nb_channels for frame in packet.decode()), None)
-    except av.FFmpegError:
-        return None
+def _note_channels(packet: av.Packet, track: Track) -> None:
+    """Records the channels that a packet of sound really decodes to."""
+    with contextlib.suppress(av.FFmpegError):
+        for frame in packet.decode():
+            track.channels, track.layout = frame.layout.nb_channels, frame.layout.name

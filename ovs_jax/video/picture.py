@@ -23,6 +23,8 @@ from ovs_jax.video.header import Header, is_same_aspect
 from ovs_jax.video.matroska import Sampling
 from ovs_jax.video.source import Source
 
+_SHORTEST_FRAME = Fraction(1, 1000)  # Seconds. Several containers count in milliseconds.
+
 
 @dataclass(frozen=True)
 class PicturePlan:
@@ -170,7 +172,7 @@ def prepare_frames(frames: Iterable[Frame], plan: PicturePlan, source: Source) -
         converted = pixels.convert(picture, plan.coding)
         converted.color_primaries, converted.color_trc = source.first.color_primaries, source.first.color_trc
         converted.time_base, converted.pts, converted.duration = plan.tick, stamp, duration
-        earliest = stamp + 1
+        earliest = stamp + max(min(_SHORTEST_FRAME, 1 / plan.rate) // plan.tick, 1)
         yield converted
 
 

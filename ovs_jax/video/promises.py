@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import av
@@ -22,7 +22,9 @@ class Reached:
     last_packet: av.Packet | None = None
     picture_end: float = -math.inf
     file_end: float = -math.inf  # Of whichever track has lasted longest.
-    longest_interval: float = 0.0  # Between two frames.
+    last_byte: int = 0  # Of any track that FFmpeg has listed.
+    first_bytes: dict[int, int] = field(default_factory=dict)  # Of each video track, by its index.
+    last_interval: float = 0.0  # Between the last two frames.
 
 
 def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reached) -> bool:
@@ -38,9 +40,17 @@ def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reac
         stated_end = ((picture.start_time or 0) + (picture.duration or 0)) * tick
         return last.pos != picture.index_entries[-1].pos or reached.picture_end < stated_end - slack
     if demuxer == "avi":  # Its count includes the empty frames for which the last one is held.
-        return (picture.frames - (last.dts or 0)) * tick > max(interval, reached.longest_interval) + tick / 2
+        return (demux.stated_frames(picture) - (last.dts or 0)) * tick > max(interval, reached.last_interval) + tick / 2
     if demuxer == "mxf":
         return reached.packets < round((picture.duration or 0) * tick / interval)
+    if demuxer == "dv":
+        return size % last.size != 0
+    if demuxer == "yuv4mpegpipe":
+        return size > (last.pos or 0) + last.size + len("FRAME\n")
+    if demuxer == "ogg":
+        return not _has_last_ogg_page(Path(container.name))
+    if demux.is_spliced(picture) and _goes_on_in_other_tracks(reached, size):
+        return True
     if demuxer == "mpegts":  # It states no length, but a cut seldom falls between two packets.
         return last.pos is not None and all((size - last.pos) % unit for unit in _TS_PACKET_BYTES)
     if container.duration is None or demux.is_spliced(picture) or reached.file_end == -math.inf:
@@ -51,6 +61,20 @@ def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reac
         return True
     start = min((container.start_time or 0) / av.time_base, 0)
     return reached.file_end - start < duration - slack
+
+
+def _goes_on_in_other_tracks(reached: Reached, size: int) -> bool:
+    """Tells whether a second recording was joined on under other track numbers, listed or not."""
+    assert reached.last_packet is not None
+    follows_picture = max(reached.first_bytes.values(), default=0) > (reached.last_packet.pos or size)
+    return follows_picture or 0 < reached.last_byte < size - max(2**19, size // 20)
+
+
+def _has_last_ogg_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 2**17, 0))
+        _, _, page = file.read().rpartition(b"OggS\0")
+    return bool(page and page[0] & 4)  # The flag that ends a stream.
 
 
 def _tagged_duration(picture: av.VideoStream) -> float:
@@ -64,6 +88,6 @@ def _stated_size(path: Path) -> int:
     with path.open("rb") as file:
         header = file.read(2**16)
     if header.startswith(b"RIFF"):
-        return int.from_bytes(header[4:8], "little")
+        return int.from_bytes(header[4:8], "little") % (2**32 - 1)  # All ones stand for "unknown".
     _, _, properties = header.partition(_ASF_FILE_PROPERTIES)
     return int.from_bytes(properties[24:32], "little")

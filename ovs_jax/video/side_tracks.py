@@ -21,7 +21,8 @@ _AUDIBLE = 0.1  # Seconds of unreadable sound that count as damage. A cut or a j
 def side_packets(original: InputContainer, source: Source) -> Iterator[av.Packet]:
     """Yields all packets but the picture's, in and around the wanted part, on the output's clock."""
     picture = demux.picture_stream(original, source.path)
-    demux.seek_before(picture, source.span[0])
+    if not original.streams.subtitles:  # A subtitle that is still showing may have begun at any time.
+        demux.seek_before(picture, source.span[0])
     for packet in on_one_clock(demux.readable_packets(original), picture):
         demux.shift(packet, -source.zero)
         time = demux.decoding_time(packet) or 0
@@ -50,6 +51,8 @@ class CopyFilter:
     def takes(self, packet: av.Packet) -> bool:
         """Tells whether to copy this packet. It must be asked about each one, in order."""
         number, self._count = self._count, self._count + 1
+        if packet.stream.type == "subtitle" and packet.pts and packet.pts < 0 < packet.pts + (packet.duration or 0):
+            packet.pts, packet.dts, packet.duration = 0, 0, packet.pts + (packet.duration or 0)
         is_edited_out = packet.is_discard and self._has_met_shown
         self._has_met_shown |= not packet.is_discard
         if number in self._unreadable or is_edited_out or not self._is_wanted(packet):

@@ -141,6 +141,7 @@ def _describe(path: Path) -> Source:
     with demux.open_input(path) as container:
         stream = demux.picture_stream(container, path)
         rate = demux.frame_rate(stream)
+        count = demux.stated_frames(stream) if stream.frames else round((container.duration or 0) / av.time_base * rate)
         return Source(
             path,
             first,
@@ -148,7 +149,7 @@ def _describe(path: Path) -> Source:
             demux.codec_name(stream),
             rate,
             pixel_aspect=stream.sample_aspect_ratio or Fraction(1),
-            count=stream.frames or round((container.duration or 0) / av.time_base * rate) or None,
+            count=count or None,
             zero=_zero(container, first.time),
         )
 

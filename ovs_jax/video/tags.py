@@ -12,13 +12,12 @@ from ovs_jax.video.source import Source
 Tags = dict[str, str]
 Chapter = Any  # PyAV's dictionary, whose type exists only in its stubs.
 
-# Keys that start so describe the old file's bytes, and would be untrue of the new one.
-_OF_THE_OLD_FILE = (
-    *("major_brand", "minor_version", "compatible_brands", "encoder", "vendor_id", "software"),
-    *("duration", "bps", "number_of_", "_statistics", "variant_bitrate", "itunsmpb"),
-    *("alpha_mode", "stereo_mode", "timecode"),
-    *("operational_pattern", "uid", "generation_uid", "product_uid", "toolkit_version"),
-    *("material_package", "file_package", "wmfsdk", "isvbr", "deviceconformance", "aspectratio"),
+# These keys describe the old file's bytes, and would be untrue of the new one. A language may follow.
+_OF_THE_OLD_FILE = re.compile(
+    r"(major_brand|minor_version|compatible_brands|encoder(_options|_settings)?|vendor_id|software"
+    r"|duration|bps|number_of_(frames|bytes)|_statistics_.*|variant_bitrate|itunsmpb|alpha_mode|stereo_mode|timecode"
+    r"|operational_pattern_ul|(generation_|product_)?uid|toolkit_version_num|(material|file)_package_umid"
+    r"|wmfsdk.*|isvbr|deviceconformancetemplate|aspectratio[xy])(-[a-z]{3})?"
 )
 # Values that muxers fill in by themselves, and that nobody misses.
 _BOILERPLATE = re.compile(r"handler_name=.*|language=und|filename=.*|mimetype=.*|[^=]*=\s*", re.DOTALL)
@@ -47,7 +46,7 @@ def read_labels(original: InputContainer, picture: Stream, source: Source) -> La
 
 def own_tags(tags: Tags) -> Tags:
     """Returns the tags that still hold once the file is written anew."""
-    return {key: value for key, value in tags.items() if not key.lower().startswith(_OF_THE_OLD_FILE)}
+    return {key: value for key, value in tags.items() if not _OF_THE_OLD_FILE.fullmatch(key.lower())}
 
 
 def lost_tags(tags: Tags, kept_values: set[str]) -> list[str]:
@@ -94,8 +93,10 @@ def _is_filler(key: str, value: str) -> bool:
 
 
 def _comparable(value: str) -> str:
-    """Strips a value of what muxers respell: separators, and the fraction and zone of a time."""
-    return re.sub(r"\W|T(?=\d\d:)", "", re.sub(r"(?<=:\d\d)(\.\d+)?Z$", "", value))
+    """Strips a value of what muxers respell: separators, leading zeros, and a time's fraction and zone."""
+    value = re.sub(r"(?<=:\d\d)(\.\d+)?Z$", "", value)
+    value = re.sub(r"(?<!\d)0+(?=\d)", "", value)
+    return re.sub(r"\W|T(?=\d+:)", "", value)
 
 
 def _in_words(key: str) -> str:
