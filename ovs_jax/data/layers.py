@@ -9,6 +9,8 @@ import numpy as np
 _MOST_OBJECTS = 5
 # The spread of a pair's motion, in pixels, is log-uniform in this range. The coarse stage leaves a few pixels.
 _MOTION = (0.3, 8.0)
+# In this share of the pairs it has aligned the background almost exactly, and only objects move.
+_ALIGNED_SHARE, _ALIGNED_MOTION = 0.4, 0.06
 _OUTLINE_MARGIN = 32  # Outlines are drawn this many pixels past the picture, so that objects can move into it.
 
 
@@ -32,7 +34,8 @@ def layered_pair(textures: Sequence[np.ndarray], size: tuple[int, int], rng: np.
     """
     pixels = np.dstack(np.meshgrid(np.arange(size[1]), np.arange(size[0]))).astype(np.float32)
     motion = np.exp(rng.uniform(*np.log(_MOTION)))
-    background_flow = flow = _smooth_flow(pixels, motion, rng)
+    background_motion = rng.exponential(_ALIGNED_MOTION) if rng.random() < _ALIGNED_SHARE else motion
+    background_flow = flow = _smooth_flow(pixels, background_motion, rng)
     first, second = _cut_texture(textures, pixels, flow, rng)
     for _ in range(rng.integers(_MOST_OBJECTS + 1)):
         object_flow = background_flow * rng.uniform(0, 1.2) + _smooth_flow(pixels, motion * rng.uniform(0.3, 1.2), rng)

@@ -18,6 +18,7 @@ from ovs_jax.types import Variables
 _TEXTURES = 2  # Frames that one sample's layers are cut from.
 # Flow outside the shared view cannot be measured. A small weight keeps it tame, since Eq. 2 splats it too.
 _HIDDEN_WEIGHT = 0.1
+_MASKED_SHARE = 0.7  # Of the samples.
 
 
 class FlowSample(NamedTuple):
@@ -38,10 +39,10 @@ class EndpointErrors(NamedTuple):
 
 
 def draw_flow_sample(runs: Sequence[Any], rng: np.random.Generator, config: DataConfig) -> FlowSample:
-    """Draws a layered pair of the crop's size. Half are black outside a shared view, as Eq. 1's inputs are."""
+    """Draws a layered pair of the crop's size. Most are black outside a shared view, as Eq. 1's inputs are."""
     textures = [_draw_texture(runs, rng, config) for _ in range(_TEXTURES)]
     first, second, flow = layered_pair(textures, config.crop, rng)
-    shared = _shared_view(config.crop, rng) if rng.random() < 0.5 else np.ones((*config.crop, 1), bool)
+    shared = _shared_view(config.crop, rng) if rng.random() < _MASKED_SHARE else np.ones((*config.crop, 1), bool)
     weight = np.where(shared, 1, _HIDDEN_WEIGHT).astype(np.float32)
     return FlowSample(first * shared, second * shared, flow, weight)
 
@@ -55,14 +56,14 @@ def _draw_texture(runs: Sequence[Any], rng: np.random.Generator, config: DataCon
 
 
 def _shared_view(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """Returns a mask (H, W, 1) that one or two edges of a frame cut. They are slightly tilted, and may be ragged."""
+    """Returns a mask (H, W, 1) that some edges of a frame cut. They are slightly tilted, and may be ragged."""
     rows, columns = np.indices(size)
     across, down = columns / size[1] - 0.5, rows / size[0] - 0.5
     raggedness = cv2.resize(rng.normal(0, rng.exponential(0.015), (8, 8)), size[::-1], interpolation=cv2.INTER_CUBIC)
     shared = np.ones(size, bool)
-    for side in rng.choice(4, rng.integers(1, 3), replace=False):
+    for side in rng.choice(4, rng.integers(1, 5), replace=False):
         angle = side * np.pi / 2 + rng.normal(0, 0.03)
-        shared &= across * np.cos(angle) + down * np.sin(angle) + raggedness < rng.uniform(0.1, 0.48)
+        shared &= across * np.cos(angle) + down * np.sin(angle) + raggedness < rng.uniform(0.2, 0.48)
     return shared[..., None]
 
 
