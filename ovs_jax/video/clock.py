@@ -61,59 +61,77 @@ def on_one_clock(
         picture: The track that sets the clock.
         on_leap: Hears the time and the length, in seconds, of each leap ahead that is closed.
     """
-    interval = 1 / float(demux.frame_rate(picture))
-    is_spliced = demux.is_spliced(picture)  # Elsewhere a leap is a real pause.
-    shortest_step = 0.0 if is_spliced else -max(_REORDERING, 16 * interval)
-    longest_step = max(_LEAP, 10 * interval) if is_spliced else math.inf
-    tracks: dict[int, _Track] = collections.defaultdict(_Track)
-    master = tracks[picture.index]
-    picture_end = sound_end = last_join = -math.inf
-
+    clock = _Clock(picture, on_leap)
     for packet in closing_cuts(packets, picture):
-        track = tracks[packet.stream.index]
-        if abs((demux.presentation_time(packet) or 0) - (demux.decoding_time(packet) or 0)) > longest_step:
-            packet.pts = packet.dts  # It is broken.
-        step = track.step_to(packet)
-        if track is master:
-            is_held = step > 0 and sound_end > picture_end + step / 2  # The sound has run on under a still.
-            is_join = not (shortest_step <= step <= longest_step or is_held)
-            if is_join:
-                master.offset = _closing_offset(packet, master.offset - step + interval, picture_end)
-                last_join = picture_end
-                if 0 < step < _WRAPPED:
-                    on_leap(picture_end, step)
-            demux.shift(packet, master.offset)
-            if (time := demux.presentation_time(packet)) is not None and not packet.is_discard:
-                picture_end = max(picture_end, time + (demux.duration(packet) or interval))
-            for other in tracks.values():
-                if other.waiting and (is_join or picture_end > other.deadline):
-                    other.offset = master.offset
-                    yield from other.release(picture_end)
-            yield packet
-            continue
+        yield from clock.take(packet)
+    yield from clock.finish()
 
-        has_jumped = not shortest_step <= step <= _LEAP
-        is_behind = track.offset != master.offset
-        if is_behind and (has_jumped or step == 0 or picture_end > last_join + _INTERLEAVING):
-            # The picture met a join first. This track now meets it, or starts after it, or had no packets near it.
-            track.offset = master.offset
+
+class _Clock:
+    """The offsets of all of one reading's tracks. Times are in seconds."""
+
+    def __init__(self, picture: av.VideoStream, on_leap: Callable[[float, float], None]) -> None:
+        self._interval, self._on_leap = 1 / float(demux.frame_rate(picture)), on_leap
+        # A step from one packet to the next is a jump unless it lies between these two.
+        self._shortest_step, self._longest_step = -max(_REORDERING, 16 * self._interval), math.inf
+        if demux.is_spliced(picture):  # Elsewhere a leap is a real pause.
+            self._shortest_step, self._longest_step = 0.0, max(_LEAP, 10 * self._interval)
+        self._tracks: dict[int, _Track] = collections.defaultdict(_Track)
+        self._picture = self._tracks[picture.index]
+        self._picture_end = self._sound_end = self._last_join = -math.inf
+
+    def take(self, packet: av.Packet) -> Iterator[av.Packet]:
+        """Takes the file's next packet, and yields those whose offset is now known."""
+        reordering = (demux.presentation_time(packet) or 0) - (demux.decoding_time(packet) or 0)
+        if abs(reordering) > self._longest_step:  # The presentation time is broken.
+            packet.pts = packet.dts
+        track = self._tracks[packet.stream.index]
+        step = track.step_to(packet)
+        return self._take_picture(packet, step) if track is self._picture else self._take_other(packet, step, track)
+
+    def finish(self) -> Iterator[av.Packet]:
+        """Yields the packets that still wait."""
+        for track in self._tracks.values():
+            yield from track.release(self._picture_end)
+
+    def _take_picture(self, packet: av.Packet, step: float) -> Iterator[av.Packet]:
+        is_still = step > 0 and self._sound_end > self._picture_end + step / 2  # The sound has run on under it.
+        is_join = not (self._shortest_step <= step <= self._longest_step or is_still)
+        if is_join:
+            self._close_join(packet, step)
+        demux.shift(packet, self._picture.offset)
+        time = demux.presentation_time(packet)
+        if time is not None and not packet.is_discard:
+            self._picture_end = max(self._picture_end, time + (demux.duration(packet) or self._interval))
+        for track in self._tracks.values():
+            if track.waiting and (is_join or self._picture_end > track.deadline):
+                track.offset = self._picture.offset
+                yield from track.release(self._picture_end)
+        yield packet
+
+    def _close_join(self, first: av.Packet, step: float) -> None:
+        """Sets the offset that makes the first packet after a join follow the picture before it."""
+        if first.is_keyframe and first.pts is not None:  # The parts may reorder frames to other depths.
+            self._picture.offset = self._picture_end - float(first.pts * first.time_base)
+        else:
+            self._picture.offset += self._interval - step
+        self._last_join = self._picture_end
+        if 0 < step < _WRAPPED:
+            self._on_leap(self._picture_end, step)
+
+    def _take_other(self, packet: av.Packet, step: float, track: _Track) -> Iterator[av.Packet]:
+        has_jumped = not self._shortest_step <= step <= _LEAP
+        is_past_join = has_jumped or step == 0 or self._picture_end > self._last_join + _INTERLEAVING
+        if track.offset != self._picture.offset and is_past_join:
+            # The picture met a join first. This track now meets it, starts after it, or had no packets near it.
+            track.offset = self._picture.offset
         elif has_jumped or track.waiting:
             # This track may have met a join first, and cannot know the offset until the picture does.
             if not track.waiting:
-                track.deadline = picture_end + _INTERLEAVING
+                track.deadline = self._picture_end + _INTERLEAVING
             track.waiting.append(packet)
-            continue
+            return
         demux.shift(packet, track.offset)
         if packet.stream.type == "audio":
-            sound_end = demux.decoding_time(packet) or sound_end
+            self._sound_end = demux.decoding_time(packet) or self._sound_end
         yield packet
-
-    for track in tracks.values():
-        yield from track.release(picture_end)
-
-
-def _closing_offset(first: av.Packet, by_decoding_time: float, picture_end: float) -> float:
-    """Returns the offset that makes the first packet after a join follow the picture before it."""
-    if first.is_keyframe and first.pts is not None:  # The parts may reorder frames to other depths.
-        return picture_end - float(first.pts * first.time_base)
-    return by_decoding_time

@@ -20,14 +20,8 @@ from ovs_jax.video.promises import Reached, ends_early
 _GAP = 1.7  # Frame intervals. Pulldown holds a frame for 1.5.
 _NEAR = 1.0  # Seconds between a gap and a sign of skipping.
 _FRAMING = 100  # The most bytes that Matroska or FLV puts between two packets.
-_SKIPS_SILENTLY = (
-    "asf",
-    "flv",
-    "mpeg",
-    "mpegts",
-    "ogg",
-    "matroska,webm",
-)  # These demuxers can pass over damage without a sign.
+# These demuxers can pass over damage without a sign.
+_SKIPS_SILENTLY = ("asf", "flv", "mpeg", "mpegts", "ogg", "matroska,webm")
 _VARIABLE = 0.1  # With gaps after more than this share of its frames, a clip simply has a variable rate.
 _PLACEHOLDER = 8  # Bytes. A packet no longer than this only says that nothing has changed.
 
@@ -88,9 +82,10 @@ class DamageWatch:
             time = demux.presentation_time(packet)
             end = -math.inf if time is None else time + demux.duration(packet)
             reached.file_end = max(reached.file_end, end)
-            reached.last_byte = max(reached.last_byte, (packet.pos or -packet.size) + packet.size)
-            if packet.stream.type == "video" and packet.pos is not None:
-                reached.first_bytes.setdefault(packet.stream.index, packet.pos)
+            if packet.pos is not None:
+                reached.last_byte = max(reached.last_byte, packet.pos + packet.size)
+                if packet.stream.type == "video":
+                    reached.first_bytes.setdefault(packet.stream.index, packet.pos)
             if packet.stream.index != self._picture.index:
                 continue
             reached.picture_end = max(reached.picture_end, end)
@@ -104,17 +99,21 @@ class DamageWatch:
 
     def decoded(self, frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
         """Passes on the frames in time order, watching for those that are missing or patched up."""
-        for frame in frames:
-            if frame.is_corrupt:
-                self._broken(frame.time)
-            if self._last_frame is None:
-                self._check_start(frame.time)
-            else:
-                self._check_gap(self._last_frame, frame.time)
-            self._last_frame = frame.time
-            yield frame
-        if self._last_frame is not None:
-            self._check_end(self._last_frame)
+        try:
+            for frame in frames:
+                if frame.is_corrupt:
+                    self._broken(frame.time)
+                if self._last_frame is None:
+                    self._check_start(frame.time)
+                else:
+                    self._check_gap(self._last_frame, frame.time)
+                self._last_frame = frame.time
+                yield frame
+            if self._last_frame is not None:
+                self._check_end(self._last_frame)
+        finally:  # The reading of a trimmed clip stops early.
+            if len(self._findings.gaps) < len(self._gaps) < _VARIABLE * self._reached.packets:
+                self._findings.gaps = self._gaps
 
     def _check_start(self, first_frame: float) -> None:
         lost = self._take_undecoded(-math.inf, first_frame)
@@ -141,8 +140,6 @@ class DamageWatch:
         has_sign = not self._is_spliced and any(time > last_frame - _NEAR for time in self._signs)
         if is_short or has_sign or self._take_undecoded(last_frame, math.inf):
             self._broken(last_frame + self._interval)
-        if len(self._gaps) < _VARIABLE * self._reached.packets:
-            self._findings.gaps = self._gaps
 
     def _take_undecoded(self, earlier: float, later: float) -> list[float]:
         """Returns the times of the packets between two frames. Those of second fields do not count."""

@@ -48,7 +48,7 @@ def write_like(source: Source, frames: Iterable[Frame], size: tuple[int, int], p
 def write_rgb(frames: Iterable[np.ndarray], path: Path, fps: int = 30, crf: int = 17) -> None:
     """Writes 8-bit RGB frames (H, W, 3) of an even size as H.264."""
     container = container_for(path)
-    with _writing(path) as partial, av.open(str(partial), "w", container.muxer) as output:
+    with _writing(path) as partial, av.open(str(partial), "w", container.muxer, dict(container.options)) as output:
         try:
             stream = output.add_stream("libx264", rate=fps, options={"crf": str(crf), "preset": "veryfast"})
         except ValueError as error:
