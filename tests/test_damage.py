@@ -93,7 +93,6 @@ def test_raw_frames_that_are_cut_off_are_reported(tmp_path):
 
 
 def test_a_lone_gap_is_named_in_a_trimmed_clip_too(tmp_path, caplog):
-    rewrite(
-        make_clip(tmp_path / "in.ts", stamps=[20 * index + 60 * (index >= 6) for index in range(30)]), ".ts", end=0.7
-    )
+    stamps = [20 * index + 60 * (index >= 6) for index in range(30)]
+    rewrite(make_clip(tmp_path / "in.ts", stamps=stamps, start=5), ".ts", end=0.7)
     assert "frames are missing at 0.20 s" in caplog.text
