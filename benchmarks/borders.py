@@ -12,9 +12,9 @@ import numpy as np
 from ovs_jax.cli.cache import cache_compiled_code
 from ovs_jax.config import Config
 from ovs_jax.evaluation.dataset import find_clips
-from ovs_jax.evaluation.metrics import WIDTH
 from ovs_jax.evaluation.table import Table, as_text, figure
 from ovs_jax.evaluation.true_border import FRAMES, true_borders
+from ovs_jax.metrics.scores import WIDTH
 from ovs_jax.settings import build
 from ovs_jax.types import Model
 from ovs_jax.video.source import open_source
@@ -33,13 +33,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", type=Path)
     parser.add_argument("--max_frames", type=int, default=FRAMES)
-    parser.add_argument("--rows", nargs="+", default=["standard", *ABLATIONS], help="presets and ablations")
+    parser.add_argument(
+        "--rows", nargs="+", default=["standard", *ABLATIONS], help="presets and ablations"
+    )
     parser.add_argument("--only", nargs="+", metavar="CATEGORY/CLIP", help="of the folder's clips")
     options = parser.parse_args()
     cache_compiled_code()
     standard = load_model("standard")
     models = {
-        name: load_model(Model(build(Config, asdict(standard.config), ABLATIONS[name]), standard.variables))
+        name: load_model(
+            Model(build(Config, asdict(standard.config), ABLATIONS[name]), standard.variables)
+        )
         if name in ABLATIONS
         else load_model(name)
         for name in options.rows
@@ -54,9 +58,19 @@ def main() -> None:
     measures, rows = ("psnr", "ssim", "flicker", "border_sharpness"), []
     for name in ("mosaic", *models):
         gains = [clip[name]["psnr"] - clip["mosaic"]["psnr"] for clip in results.values()]
-        means = [np.mean([clip[name][measure] for clip in results.values()]) for measure in measures]
+        means = [
+            np.mean([clip[name][measure] for clip in results.values()]) for measure in measures
+        ]
         rows.append([name, *map(figure, (*means, np.mean(gains), min(gains)))])
-    print(as_text(Table(f"Means over {len(results)} clips", ["", *measures, "over mosaic", "worst clip"], rows)))
+    print(
+        as_text(
+            Table(
+                f"Means over {len(results)} clips",
+                ["", *measures, "over mosaic", "worst clip"],
+                rows,
+            )
+        )
+    )
 
 
 if __name__ == "__main__":

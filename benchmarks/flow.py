@@ -23,7 +23,9 @@ from ovs_jax.video.source import open_source
 from ovs_jax.weights.load import load_model
 
 SIZE, PAIRS_PER_CLIP = (256, 320), 8
-Pair = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # Two pictures, their flow, and where it is known.
+Pair = tuple[
+    np.ndarray, np.ndarray, np.ndarray, np.ndarray
+]  # Two pictures, their flow, and where it is known.
 
 
 def read_truth(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -37,7 +39,10 @@ def read_truth(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 def read_pair(first: Path, second: Path, truth: Path) -> Iterator[Pair]:
     """Yields the one pair that these files hold."""
-    yield *(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in (first, second)), *read_truth(truth)
+    yield (
+        *(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in (first, second)),
+        *read_truth(truth),
+    )
 
 
 def layered_pairs(folder: Path) -> Iterator[Pair]:
@@ -50,7 +55,9 @@ def layered_pairs(folder: Path) -> Iterator[Pair]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("paths", type=Path, nargs="+")
     parser.add_argument("--weights", type=Path)
     options = parser.parse_args()
@@ -59,13 +66,21 @@ def main() -> None:
     config, variables = load_model(None if options.weights else "paper", options.weights)
     network = jax.jit(PWCNet(config.fine.flow_network).apply)
     errors = collections.defaultdict(list)
-    for first, second, truth, known in (layered_pairs if len(options.paths) == 1 else read_pair)(*options.paths):
+    for first, second, truth, known in (layered_pairs if len(options.paths) == 1 else read_pair)(
+        *options.paths
+    ):
         grays = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (first, second)]
         flows = {
             "no flow": np.zeros_like(truth),
-            "PWC-Net": np.asarray(network(variables["flow"], first[None] / 255, second[None] / 255))[0],
-            "DIS, ultrafast": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(*grays, None),
-            "DIS, medium": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(*grays, None),
+            "PWC-Net": np.asarray(
+                network(variables["flow"], first[None] / 255, second[None] / 255)
+            )[0],
+            "DIS, ultrafast": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(
+                *grays, None
+            ),
+            "DIS, medium": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(
+                *grays, None
+            ),
         }
         for name, flow in flows.items():
             errors[name].append(np.linalg.norm(flow - truth, axis=-1)[known].mean())

@@ -16,7 +16,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from ovs_jax.models.config import PWCConfig
+from ovs_jax.config import PWCConfig
 from ovs_jax.models.import_pwc import read_pwc
 from ovs_jax.models.import_resnet import read_resnet
 from ovs_jax.models.pwc import PWCNet
@@ -32,7 +32,8 @@ def resnet(state: State, x: torch.Tensor) -> list[torch.Tensor]:
         kernel = state[f"{conv}.weight"]
         x = functional.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
         return functional.batch_norm(
-            x, *(state[f"{norm}.{key}"] for key in ("running_mean", "running_var", "weight", "bias"))
+            x,
+            *(state[f"{norm}.{key}"] for key in ("running_mean", "running_var", "weight", "bias")),
         )
 
     x, stages = functional.max_pool2d(layer(x, "conv1", "bn1", 2).relu(), 3, 2, 1), []
@@ -41,14 +42,19 @@ def resnet(state: State, x: torch.Tensor) -> list[torch.Tensor]:
             name, stride, y = f"layer{stage}.{index}", 2 if stage > 1 and index == 0 else 1, x
             for k in (1, 2, 3):
                 y = layer(y.relu(), f"{name}.conv{k}", f"{name}.bn{k}", stride if k == 2 else 1)
-            x = (y + (x if index else layer(x, f"{name}.downsample.0", f"{name}.downsample.1", stride))).relu()
+            x = (
+                y
+                + (x if index else layer(x, f"{name}.downsample.0", f"{name}.downsample.1", stride))
+            ).relu()
         stages.append(x)
     return stages
 
 
 def pwc(state: State, pair: torch.Tensor) -> torch.Tensor:
     def conv(x: torch.Tensor, name: str, stride: int = 1, dilation: int = 1) -> torch.Tensor:
-        y = functional.conv2d(x, state[f"{name}.weight"], state[f"{name}.bias"], stride, dilation, dilation)
+        y = functional.conv2d(
+            x, state[f"{name}.weight"], state[f"{name}.bias"], stride, dilation, dilation
+        )
         return y if y.shape[1] == 2 else functional.leaky_relu(y, 0.1)
 
     def up(x: torch.Tensor, name: str) -> torch.Tensor:
@@ -56,20 +62,32 @@ def pwc(state: State, pair: torch.Tensor) -> torch.Tensor:
 
     features = [pair.flip(1)]
     for level in range(1, 7):
-        first, second = (f"conv{level}{suffix}" for suffix in (("aa", "a") if level == 6 else ("a", "aa")))
+        first, second = (
+            f"conv{level}{suffix}" for suffix in (("aa", "a") if level == 6 else ("a", "aa"))
+        )
         features.append(conv(conv(conv(features[-1], first, 2), second), f"conv{level}b"))
     context: list[torch.Tensor] = []
     for level, scale in ((6, 0), (5, 0.625), (4, 1.25), (3, 2.5), (2, 5)):
         own, other = features[level].split(1)
         height, width = own.shape[2:]
         if context:
-            grid = torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy"), -1)
-            grid = 2 * (grid + scale * context[0].permute(0, 2, 3, 1)) / torch.tensor([width - 1, height - 1]) - 1
+            grid = torch.stack(
+                torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy"), -1
+            )
+            grid = (
+                2
+                * (grid + scale * context[0].permute(0, 2, 3, 1))
+                / torch.tensor([width - 1, height - 1])
+                - 1
+            )
             other, inside = (
-                functional.grid_sample(x, grid, align_corners=True) for x in (other, torch.ones_like(other))
+                functional.grid_sample(x, grid, align_corners=True)
+                for x in (other, torch.ones_like(other))
             )
             other, context = other * (inside >= 0.9999), [own, *context]
-        costs = (functional.unfold(other, 9, padding=4).view(1, -1, 81, height, width) * own[:, :, None]).mean(1)
+        costs = (
+            functional.unfold(other, 9, padding=4).view(1, -1, 81, height, width) * own[:, :, None]
+        ).mean(1)
         x = torch.cat([functional.leaky_relu(costs, 0.1), *context], 1)
         for index in range(5):
             x = torch.cat([conv(x, f"conv{level}_{index}"), x], 1)
@@ -96,15 +114,24 @@ def main() -> int:
     agree = [report(f"ResNet-50 stage {k + 1}", ours[k], theirs[k]) for k in range(4)]
 
     state = {}
-    for name, layer in jax.eval_shape(lambda: initialize("flow", PWCConfig(), jax.random.key(0)))["params"].items():
+    for name, layer in jax.eval_shape(lambda: initialize("flow", PWCConfig(), jax.random.key(0)))[
+        "params"
+    ].items():
         shape = layer["kernel"].shape[::-1]
-        weight = rng.standard_normal(shape, np.float32) * (2 / layer["kernel"].size * layer["bias"].size) ** 0.5
+        weight = (
+            rng.standard_normal(shape, np.float32)
+            * (2 / layer["kernel"].size * layer["bias"].size) ** 0.5
+        )
         state[f"{name}.weight"] = torch.from_numpy(weight)
-        state[f"{name}.bias"] = torch.from_numpy(rng.standard_normal(layer["bias"].shape, np.float32) / 10)
+        state[f"{name}.bias"] = torch.from_numpy(
+            rng.standard_normal(layer["bias"].shape, np.float32) / 10
+        )
     with tempfile.TemporaryDirectory() as folder:
         torch.save({"state_dict": state}, path := Path(folder) / "pwc_net.pth.tar")
         variables = read_pwc(path)
-    flows = jax.jit(lambda v: PWCNet(PWCConfig()).apply(v, images[:1], images[1:], method="pyramid"))(variables)
+    flows = jax.jit(
+        lambda v: PWCNet(PWCConfig()).apply(v, images[:1], images[1:], method="pyramid")
+    )(variables)
     agree.append(report("PWC-Net", flows[-1], pwc(state, tensors)))
     return int(not all(agree))
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from ovs_jax.errors import DamagedInputError, InputError
 
 if TYPE_CHECKING:
-    from ovs_jax.pipeline.arrays import expand, find_warps, refill, render, stabilize
-    from ovs_jax.pipeline.videos import expand_video, refill_video, render_video, stabilize_video
+    from ovs_jax.api.arrays import expand, find_warps, refill, render, stabilize
+    from ovs_jax.api.videos import expand_video, refill_video, render_video, stabilize_video
     from ovs_jax.video.encoder import Encoding
     from ovs_jax.warps.file import Warps, load_warps
 
@@ -30,8 +30,12 @@ __all__ = [
 
 # Imported on first use: `--help` must not wait for JAX, and the array functions must not need PyAV.
 _HOMES = {
-    **dict.fromkeys(("stabilize", "find_warps", "render", "refill", "expand"), "ovs_jax.pipeline.arrays"),
-    **dict.fromkeys(("stabilize_video", "render_video", "refill_video", "expand_video"), "ovs_jax.pipeline.videos"),
+    **dict.fromkeys(
+        ("stabilize", "find_warps", "render", "refill", "expand"), "ovs_jax.api.arrays"
+    ),
+    **dict.fromkeys(
+        ("stabilize_video", "render_video", "refill_video", "expand_video"), "ovs_jax.api.videos"
+    ),
     **dict.fromkeys(("Warps", "load_warps"), "ovs_jax.warps.file"),
     "Encoding": "ovs_jax.video.encoder",
 }

@@ -14,7 +14,11 @@ class DamagedInputError(InputError):
 
 def check_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
     """Returns a user's value as a float, provided that it is a finite number within these bounds."""
-    is_scalar = hasattr(value, "__float__") and not getattr(value, "ndim", 0) and not isinstance(value, bool)
+    is_scalar = (
+        hasattr(value, "__float__")
+        and not getattr(value, "ndim", 0)
+        and not isinstance(value, bool)
+    )
     if not is_scalar or not math.isfinite(value):
         raise InputError(f"{name} must be a number, not {value!r}")
     if not least <= float(value) <= most:

@@ -32,7 +32,9 @@ def parse_yaml(text: bytes, name: str) -> dict[str, Any]:
     return values or {}
 
 
-def build(kind: type[T], values: Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> T:
+def build(
+    kind: type[T], values: Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+) -> T:
     """An instance of the dataclass `kind` from nested `values`, then `overrides` with dotted keys."""
     merged = copy.deepcopy(dict(values))
     for key, value in (overrides or {}).items():
@@ -58,7 +60,11 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _options(hint: Any) -> tuple[Any, ...]:
-    return typing.get_args(hint) if typing.get_origin(hint) in (types.UnionType, typing.Union) else (hint,)
+    return (
+        typing.get_args(hint)
+        if typing.get_origin(hint) in (types.UnionType, typing.Union)
+        else (hint,)
+    )
 
 
 def _dotted_keys(kind: Any, prefix: str = "") -> Iterator[str]:
@@ -72,9 +78,12 @@ def _unknown(key: str, root: Any) -> InputError:
     known = list(_dotted_keys(root))
     by_last_part = {name.rpartition(".")[2]: name for name in known}
     close = difflib.get_close_matches(key, known, 1, 0.8) or [
-        by_last_part[part] for part in difflib.get_close_matches(key.rpartition(".")[2], by_last_part, 1, 0.5)
+        by_last_part[part]
+        for part in difflib.get_close_matches(key.rpartition(".")[2], by_last_part, 1, 0.5)
     ]
-    return InputError(f"unknown setting {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+    return InputError(
+        f"unknown setting {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
+    )
 
 
 def _convert(hint: Any, value: Any, key: str, root: Any) -> Any:
@@ -85,7 +94,9 @@ def _convert(hint: Any, value: Any, key: str, root: Any) -> Any:
         return _convert_section(hint, {} if value is None else value, key, root)
     if typing.get_origin(hint) is Literal:
         if value not in typing.get_args(hint):
-            raise InputError(f"{key} must be one of {', '.join(map(str, typing.get_args(hint)))}, not {value!r}")
+            raise InputError(
+                f"{key} must be one of {', '.join(map(str, typing.get_args(hint)))}, not {value!r}"
+            )
         return value
     if typing.get_origin(hint) is tuple:
         item, *rest = typing.get_args(hint)
@@ -96,7 +107,9 @@ def _convert(hint: Any, value: Any, key: str, root: Any) -> Any:
     if hint in (int, float):
         return _convert_number(hint, value, key)
     if not isinstance(value, hint):
-        raise InputError(f"{key} must be {'true or false' if hint is bool else 'text'}, not {value!r}")
+        raise InputError(
+            f"{key} must be {'true or false' if hint is bool else 'text'}, not {value!r}"
+        )
     return value
 
 
@@ -113,7 +126,10 @@ def _convert_number(hint: type, value: Any, key: str) -> Any:
 def _convert_section(kind: Any, values: Any, key: str, root: Any) -> Any:
     if not isinstance(values, Mapping):
         raise InputError(f"{key} must be a section of settings, not {values!r}")
-    hints, fields = typing.get_type_hints(kind), {field.name: field for field in dataclasses.fields(kind)}
+    hints, fields = (
+        typing.get_type_hints(kind),
+        {field.name: field for field in dataclasses.fields(kind)},
+    )
     converted = {}
     for name, value in values.items():
         path = f"{key}.{name}" if key else str(name)
@@ -122,7 +138,11 @@ def _convert_section(kind: Any, values: Any, key: str, root: Any) -> Any:
         converted[name] = value = _convert(hints[name], value, path, root)
         if "bounds" in fields[name].metadata and value is not None:
             least, most = fields[name].metadata["bounds"]
-            if not all(least <= each <= most for each in (value if isinstance(value, tuple) else [value])):
-                span = f"at least {least:g}" if most == math.inf else f"between {least:g} and {most:g}"
+            if not all(
+                least <= each <= most for each in (value if isinstance(value, tuple) else [value])
+            ):
+                span = (
+                    f"at least {least:g}" if most == math.inf else f"between {least:g} and {most:g}"
+                )
                 raise InputError(f"{path} must be {span}, not {value}")
     return kind(**converted)

@@ -42,7 +42,11 @@ def tones(channels, seconds=1.0, beeps=(0.5,), rate=48000):
     """Samples (N, channels): one quiet tone a channel, eight times as loud for 0.1 s from each beep."""
     time = np.arange(round(seconds * rate))[:, None] / rate
     is_beep = sum((beep <= time) & (time < beep + 0.1) for beep in beeps)
-    return 0.08 * (1 + 7 * is_beep) * np.sin(2 * np.pi * time * [tone_of(channel) for channel in range(channels)])
+    return (
+        0.08
+        * (1 + 7 * is_beep)
+        * np.sin(2 * np.pi * time * [tone_of(channel) for channel in range(channels)])
+    )
 
 
 class Sound(NamedTuple):
@@ -54,30 +58,53 @@ class Sound(NamedTuple):
 
 
 def make_clip(
-    path, frames=None, codec="libx264", pix_fmt="yuv420p", sounds=(), start=0, rate=30, stamps=None, **settings
+    path,
+    frames=None,
+    codec="libx264",
+    pix_fmt="yuv420p",
+    sounds=(),
+    start=0,
+    rate=30,
+    stamps=None,
+    **settings,
 ):
     """Writes RGB or RGBA frames. `settings` may hold `full_range`, `tags`, `muxer`, the muxer's `options`, and
     `prepare`, which is called with the picture's stream and may return packets of other tracks."""
     frames = ramp_frames() if frames is None else frames
-    color_range = 2 if settings.get("full_range") or pix_fmt.startswith(("yuvj", "gbr", "rgb", "gray")) else 1
-    with av.open(str(path), "w", settings.get("muxer"), container_options=settings.get("options", {})) as output:
+    color_range = (
+        2 if settings.get("full_range") or pix_fmt.startswith(("yuvj", "gbr", "rgb", "gray")) else 1
+    )
+    with av.open(
+        str(path), "w", settings.get("muxer"), container_options=settings.get("options", {})
+    ) as output:
         output.metadata.update(settings.get("tags", {}))
         picture = output.add_stream(codec, rate=rate, options=dict(_QUICK.get(codec, {})))
         picture.height, picture.width, picture.pix_fmt = *frames.shape[1:3], pix_fmt
         tick = picture.codec_context.time_base = Fraction(1, 600) if stamps else 1 / Fraction(rate)
         picture.color_range = color_range
-        targets = [output.add_stream(sound.codec, rate=sound.rate, layout=sound.layout) for sound in sounds]
+        targets = [
+            output.add_stream(sound.codec, rate=sound.rate, layout=sound.layout) for sound in sounds
+        ]
         packets = settings.get("prepare", lambda stream: None)(picture) or []
         for index, image in enumerate(frames):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgba" if image.shape[2] == 4 else "rgb24")
+            frame = av.VideoFrame.from_ndarray(
+                np.ascontiguousarray(image), "rgba" if image.shape[2] == 4 else "rgb24"
+            )
             frame = frame.reformat(format=pix_fmt, dst_color_range=color_range)
-            frame.pts, frame.time_base = round(start / tick) + (stamps[index] if stamps else index), tick
+            frame.pts, frame.time_base = (
+                round(start / tick) + (stamps[index] if stamps else index),
+                tick,
+            )
             packets += picture.encode(frame)
         packets += picture.encode(None)
         for sound, target in zip(sounds, targets, strict=True):
-            samples = tones(target.channels, rate=sound.rate) if sound.samples is None else sound.samples
+            samples = (
+                tones(target.channels, rate=sound.rate) if sound.samples is None else sound.samples
+            )
             for first in range(0, len(samples), 1200):
-                frame = av.AudioFrame.from_ndarray(samples[first : first + 1200].reshape(1, -1), "dbl", sound.layout)
+                frame = av.AudioFrame.from_ndarray(
+                    samples[first : first + 1200].reshape(1, -1), "dbl", sound.layout
+                )
                 frame.rate, frame.time_base = sound.rate, Fraction(1, sound.rate)
                 frame.pts = round((start + sound.start) * sound.rate) + first
                 packets += target.encode(frame)
@@ -111,11 +138,19 @@ def watch(path):
     with av.open(str(path)) as container:
         frames = list(container.decode(video=0))
         times = np.array([np.nan if frame.pts is None else frame.time for frame in frames])
-        if container.format.name in ("avi", "asf"):  # They store decoding times, which run from the first frame.
-            times = np.array([float(packet.dts * packet.time_base) for packet in _packets(path, video=0)])
+        if container.format.name in (
+            "avi",
+            "asf",
+        ):  # They store decoding times, which run from the first frame.
+            times = np.array(
+                [float(packet.dts * packet.time_base) for packet in _packets(path, video=0)]
+            )
         known = np.flatnonzero(~np.isnan(times))
         times = np.interp(np.arange(len(times)), known, times[known])
-        return Seen(times, np.stack([frame.to_ndarray(format="rgb24", interpolation=_EXACT) for frame in frames]))
+        return Seen(
+            times,
+            np.stack([frame.to_ndarray(format="rgb24", interpolation=_EXACT) for frame in frames]),
+        )
 
 
 class Heard(NamedTuple):

@@ -19,7 +19,9 @@ def shifts(frames):
     """The picture's translation from each frame to the next."""
     grays = [np.float32(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)) for frame in frames]
     window = cv2.createHanningWindow(grays[0].shape[::-1], cv2.CV_32F)
-    return np.array([cv2.phaseCorrelate(a.copy(), b.copy(), window)[0] for a, b in itertools.pairwise(grays)])
+    return np.array(
+        [cv2.phaseCorrelate(a.copy(), b.copy(), window)[0] for a, b in itertools.pairwise(grays)]
+    )
 
 
 def shake(frames):
@@ -43,4 +45,7 @@ def loopback_pair():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    return [("--coordinator", f"127.0.0.1:{port}", "--num_processes", 2, "--process_id", index) for index in (0, 1)]
+    return [
+        ("--coordinator", f"127.0.0.1:{port}", "--num_processes", 2, "--process_id", index)
+        for index in (0, 1)
+    ]

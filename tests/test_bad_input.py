@@ -10,14 +10,18 @@ import pytest
 
 import ovs_jax
 from ovs_jax import InputError
+from ovs_jax.api.arrays import as_clip
 from ovs_jax.cli.cache import prune
-from ovs_jax.pipeline.arrays import as_clip
 from ovs_jax.weights.file import read_weights
 from tests.support import ROOT, shake
 
 
-@pytest.mark.parametrize(("name", "read"), [("weights_v2.npz", read_weights), ("warps_v1.npz", ovs_jax.load_warps)])
-@pytest.mark.parametrize(("offset", "value"), [(8, 1), (10, 77)], ids=["encrypted", "unknown method"])
+@pytest.mark.parametrize(
+    ("name", "read"), [("weights_v2.npz", read_weights), ("warps_v1.npz", ovs_jax.load_warps)]
+)
+@pytest.mark.parametrize(
+    ("offset", "value"), [(8, 1), (10, 77)], ids=["encrypted", "unknown method"]
+)
 def test_a_damaged_archive_is_named(tmp_path, name, read, offset, value):
     data = bytearray((ROOT / "tests/data" / name).read_bytes())
     data[data.index(b"PK\x01\x02") + offset] = value
@@ -77,7 +81,9 @@ def test_a_cut_off_cache_entry_is_made_again_without_a_word(tmp_path):
 
     def run():
         environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
-        return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, check=True).stderr
+        return subprocess.run(
+            [sys.executable, "-c", code], env=environment, capture_output=True, check=True
+        ).stderr
 
     run()
     (entry,) = tmp_path.glob("*lambda*-cache")

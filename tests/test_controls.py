@@ -10,7 +10,7 @@ import pytest
 import ovs_jax
 from ovs_jax.cli.main import main
 from ovs_jax.data.scenes import make_scene
-from ovs_jax.evaluation.metrics import score
+from ovs_jax.metrics.scores import score
 from ovs_jax.orientation import Orientation
 from ovs_jax.pipeline.paint import beside
 from ovs_jax.video.source import open_source
@@ -46,12 +46,16 @@ def test_cropping_zooms_just_enough_and_a_limit_mixes_it_with_synthesis(clip):
     assert not stabilize(frames, border="crop", view="mask").any()
     zoom = 1 / score(frames, stabilize(frames, border="crop"))["cropping"]
     assert 0 < (stabilize(frames, max_zoom=zoom - 0.015, view="mask") > 0).mean() < mask.mean() / 4
-    assert score(frames, stabilize(frames, max_zoom=1.02))["cropping"] == pytest.approx(1 / 1.02, abs=0.005)
+    assert score(frames, stabilize(frames, max_zoom=1.02))["cropping"] == pytest.approx(
+        1 / 1.02, abs=0.005
+    )
 
 
 def test_a_comparison_has_the_input_on_the_left(clip):
     frames, steady, _ = clip
-    np.testing.assert_array_equal(stabilize(frames, view="compare"), np.concatenate([frames, steady], 2))
+    np.testing.assert_array_equal(
+        stabilize(frames, view="compare"), np.concatenate([frames, steady], 2)
+    )
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -74,7 +78,10 @@ def test_an_ignored_region_has_no_say(shaky, tmp_path):
     mask = np.zeros((90, 160), np.uint8)
     mask[:, :116] = 255
     cv2.imwrite(str(tmp_path / "mask.png"), mask)
-    without, given = (shake(stabilize(frames, ignore=each)[..., 245:-10, :]) for each in (None, tmp_path / "mask.png"))
+    without, given = (
+        shake(stabilize(frames, ignore=each)[..., 245:-10, :])
+        for each in (None, tmp_path / "mask.png")
+    )
     assert given < 0.2 * without
 
 
@@ -107,7 +114,12 @@ def test_bad_controls_are_named(shaky, options, message):
 def test_many_files_go_on_past_a_bad_one(video, tmp_path, capsys):
     (tmp_path / "bad.mp4").write_text("not a video")
     shutil.copy(video, tmp_path / "again.mov")
-    assert command(video, tmp_path / "bad.mp4", tmp_path / "again.mov", "-o", tmp_path / "out", "--json") == 1
+    assert (
+        command(
+            video, tmp_path / "bad.mp4", tmp_path / "again.mov", "-o", tmp_path / "out", "--json"
+        )
+        == 1
+    )
     printed = capsys.readouterr()
     first, bad, _ = map(json.loads, printed.out.splitlines())
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["again.mov", "shaky.mp4"]
@@ -116,13 +128,25 @@ def test_many_files_go_on_past_a_bad_one(video, tmp_path, capsys):
     assert (first["frames"], first["eased"], first["device"]) == (12, [], "cpu")
     assert first["shake_removed"] > 0.9
     assert 0.01 < first["synthesized"] < 0.1
-    for inputs, folder in (([video, video], tmp_path / "other"), ([video, tmp_path / "again.mov"], tmp_path)):
+    for inputs, folder in (
+        ([video, video], tmp_path / "other"),
+        ([video, tmp_path / "again.mov"], tmp_path),
+    ):
         assert command(*inputs, "-o", folder, "--overwrite") == 1
     assert (tmp_path / "again.mov").read_bytes() == video.read_bytes()
 
 
 def test_a_time_range_a_comparison_a_plot_and_the_summary(video, tmp_path, capsys):
-    extras = ("--start", "0:00.1", "--end", "0.3", "--view", "compare", "--plot", tmp_path / "path.png")
+    extras = (
+        "--start",
+        "0:00.1",
+        "--end",
+        "0.3",
+        "--view",
+        "compare",
+        "--plot",
+        tmp_path / "path.png",
+    )
     assert command(video, "-o", tmp_path / "part.mp4", *extras) == 0
     assert "of the shake; synthesised" in capsys.readouterr().out
     part = open_source(tmp_path / "part.mp4")

@@ -26,15 +26,25 @@ def read(path):
     """The number of readable frames, and whether the user would hear of any others."""
     source = open_source(path)
     count, findings = sum(1 for _ in source.decoded()), source.findings
-    return count, bool(source.damage() or findings.gaps or findings.undecodable_start or findings.leaps)
+    return count, bool(
+        source.damage() or findings.gaps or findings.undecodable_start or findings.leaps
+    )
 
 
 def damaged(clean, rng, kind):
-    data, start, length = bytearray(clean), int(rng.integers(len(clean))), int(2 ** rng.uniform(4, 13))
+    data, start, length = (
+        bytearray(clean),
+        int(rng.integers(len(clean))),
+        int(2 ** rng.uniform(4, 13)),
+    )
     length = min(length, len(clean) - start)
     if kind == "cut off":
         return data[:start]
-    data[start : start + length] = {"zeros": bytes(length), "noise": rng.bytes(length), "removed": b""}[kind]
+    data[start : start + length] = {
+        "zeros": bytes(length),
+        "noise": rng.bytes(length),
+        "removed": b"",
+    }[kind]
     return data
 
 
@@ -42,7 +52,11 @@ def damaged(clean, rng, kind):
 def test_random_damage_that_costs_frames_is_reported(shaky, tmp_path, name):
     codec, sound = KINDS[name]
     path = make_clip(
-        tmp_path / name, shaky[:30, :96, :128], codec, sounds=[Sound(sound)], options={"movflags": "faststart"}
+        tmp_path / name,
+        shaky[:30, :96, :128],
+        codec,
+        sounds=[Sound(sound)],
+        options={"movflags": "faststart"},
     )
     assert read(path) == (30, False)
     clean, rng, losses = path.read_bytes(), np.random.default_rng(0), 0
@@ -64,7 +78,10 @@ def test_a_variable_rate_is_no_damage(tmp_path, ending):
 
 
 def test_a_recording_that_starts_between_keyframes_is_named_but_not_broken(tmp_path, caplog):
-    path = make_clip(tmp_path / "in.ts", np.random.default_rng(0).integers(256, size=(30, 48, 64, 3), dtype=np.uint8))
+    path = make_clip(
+        tmp_path / "in.ts",
+        np.random.default_rng(0).integers(256, size=(30, 48, 64, 3), dtype=np.uint8),
+    )
     path.write_bytes(path.read_bytes()[188 * 50 :])
     rewrite(path, ".mp4")
     assert "precede its first whole picture" in caplog.text
@@ -80,7 +97,10 @@ def test_an_unreadable_image_is_skipped_and_named(shaky, tmp_path):
 
 
 def test_a_recording_joined_on_under_other_track_numbers_is_reported(tmp_path):
-    parts = [make_clip(tmp_path / f"{pid}.ts", options={"mpegts_start_pid": pid}) for pid in ("256", "512")]
+    parts = [
+        make_clip(tmp_path / f"{pid}.ts", options={"mpegts_start_pid": pid})
+        for pid in ("256", "512")
+    ]
     (tmp_path / "in.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
     assert read(tmp_path / "in.ts") == (30, True)
 

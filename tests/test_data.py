@@ -25,18 +25,29 @@ def test_deepstab_gives_50_unstable_clips_to_training_and_10_to_validation(shaky
         for number in range(1, 62):
             shutil.copy(tmp_path / "clip.avi", tmp_path / f"set/DeepStab/{kind}/{number}.avi")
     splits = prepare(tmp_path / "set", DataConfig())
-    assert clip_names(splits["train"]) == {f"DeepStab/unstable/{number}.avi" for number in range(1, 51)}
-    assert clip_names(splits["validation"]) == {f"DeepStab/unstable/{number}.avi" for number in range(51, 61)}
+    assert clip_names(splits["train"]) == {
+        f"DeepStab/unstable/{number}.avi" for number in range(1, 51)
+    }
+    assert clip_names(splits["validation"]) == {
+        f"DeepStab/unstable/{number}.avi" for number in range(51, 61)
+    }
 
 
-def test_a_folder_skips_an_unreadable_clip_scales_small_ones_up_and_notices_changes(four_clips, tmp_path, caplog):
+def test_a_folder_skips_an_unreadable_clip_scales_small_ones_up_and_notices_changes(
+    four_clips, tmp_path, caplog
+):
     folder = shutil.copytree(four_clips, tmp_path / "clips")
     (folder / "broken.mp4").write_text("not a video")
     splits = prepare(folder, DataConfig())
     assert "skipping" in caplog.text
     assert "broken.mp4" in caplog.text
-    assert (clip_names(splits["train"]), clip_names(splits["validation"])) == ({"0.mp4", "1.mp4", "2.mp4"}, {"3.mp4"})
-    first, again, other = (draw_pair(splits["train"], number, (0, 0), DataConfig(), 80) for number in (3, 3, 4))
+    assert (clip_names(splits["train"]), clip_names(splits["validation"])) == (
+        {"0.mp4", "1.mp4", "2.mp4"},
+        {"3.mp4"},
+    )
+    first, again, other = (
+        draw_pair(splits["train"], number, (0, 0), DataConfig(), 80) for number in (3, 3, 4)
+    )
     assert first.reference.shape == first.neighbor.shape == (640, 800, 3)
     assert np.array_equal(first.reference, again.reference)
     assert not np.array_equal(first.reference, other.reference)
@@ -47,7 +58,9 @@ def test_a_folder_skips_an_unreadable_clip_scales_small_ones_up_and_notices_chan
 def test_each_host_reads_only_its_share(monkeypatch):
     config, read = load_train_config(ROOT / "configs/smoke.yaml", {"accumulate": 2}), []
     monkeypatch.setattr(
-        batches, "draw_pair", lambda runs, number, *rest: read.append(number) or draw_pair(runs, number, *rest)
+        batches,
+        "draw_pair",
+        lambda runs, number, *rest: read.append(number) or draw_pair(runs, number, *rest),
     )
     monkeypatch.setattr("jax.process_count", lambda: 2)
     monkeypatch.setattr("jax.process_index", lambda: 1)
@@ -56,9 +69,15 @@ def test_each_host_reads_only_its_share(monkeypatch):
 
 
 def test_worker_processes_make_the_same_batches_as_threads(four_clips):
-    configs = [load_train_config(ROOT / "configs/smoke.yaml", {"batch": 2, "data.workers": count}) for count in (0, 1)]
+    configs = [
+        load_train_config(ROOT / "configs/smoke.yaml", {"batch": 2, "data.workers": count})
+        for count in (0, 1)
+    ]
     runs = batches.open_splits(four_clips, configs[0])["train"]
-    jax.tree.map(np.testing.assert_array_equal, *(list(batches.batches(runs, each, [1, 2])) for each in configs))
+    jax.tree.map(
+        np.testing.assert_array_equal,
+        *(list(batches.batches(runs, each, [1, 2])) for each in configs),
+    )
 
 
 def test_replay_takes_recent_batches_and_repeats_itself_on_resuming():

@@ -7,18 +7,19 @@ import numpy as np
 import pytest
 
 import ovs_jax
-from ovs_jax.compiled import compiled
-from ovs_jax.pipeline import pairs, render
-from ovs_jax.stabilizers import surveyed
+from ovs_jax.alignment import batching as pairs
+from ovs_jax.pipeline import render
+from ovs_jax.runtime.jit import compiled
+from ovs_jax.stabilizers.common import camera as surveyed
 from tests.support import finish, loopback_pair
 
 ON_DEVICES = """
 import sys
 import numpy as np
 import ovs_jax
-from ovs_jax import devices
+from ovs_jax.runtime import devices
 
-assert len(devices.free_devices()) == 3
+assert len(devices.inference_devices()) == 3
 np.save(sys.argv[1], ovs_jax.find_warps(np.load(sys.argv[1])).meshes)
 """
 
@@ -32,7 +33,9 @@ def calls(shaky):
     def spy(function):
         def call(*arguments, **named):
             shapes = jax.tree.map(
-                lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if hasattr(leaf, "dtype") else leaf,
+                lambda leaf: (
+                    jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if hasattr(leaf, "dtype") else leaf
+                ),
                 (arguments, named),
             )
             found[function.__name__] = (function, shapes)
@@ -64,12 +67,19 @@ def test_frames_drawn_whole_as_on_an_accelerator_are_those_drawn_in_pieces(calls
 def test_inference_lowers_for_accelerators(calls, name):
     function, (arguments, named) = calls[name]
     if name == "over_batch":  # An accelerator takes many pairs at once.
-        arguments = (jax.tree.map(lambda leaf: leaf.update(shape=(16, *leaf.shape[1:])), arguments[0]), arguments[1])
+        arguments = (
+            jax.tree.map(lambda leaf: leaf.update(shape=(16, *leaf.shape[1:])), arguments[0]),
+            arguments[1],
+        )
     leaves, structure = jax.tree.flatten((arguments, named))
-    shapes = {place: leaf for place, leaf in enumerate(leaves) if isinstance(leaf, jax.ShapeDtypeStruct)}
+    shapes = {
+        place: leaf for place, leaf in enumerate(leaves) if isinstance(leaf, jax.ShapeDtypeStruct)
+    }
 
     def run(arrays):
-        arguments, named = structure.unflatten(arrays.get(place, leaf) for place, leaf in enumerate(leaves))
+        arguments, named = structure.unflatten(
+            arrays.get(place, leaf) for place, leaf in enumerate(leaves)
+        )
         return function(*arguments, **named)
 
     exported = jax.export.export(jax.jit(run), platforms=["tpu", "cuda"])(shapes)
@@ -81,30 +91,54 @@ def test_inference_lowers_for_accelerators(calls, name):
 def test_three_devices_share_a_clip_and_agree_with_one(shaky, tmp_path, script):
     np.save(tmp_path / "clip.npy", shaky[:9])
     (tmp_path / "run.py").write_text(ON_DEVICES)
-    process, alone = script(tmp_path / "run.py", tmp_path / "clip.npy", devices=3), ovs_jax.find_warps(shaky[:9])
+    process, alone = (
+        script(tmp_path / "run.py", tmp_path / "clip.npy", devices=3),
+        ovs_jax.find_warps(shaky[:9]),
+    )
     finish(process)
     np.testing.assert_allclose(np.load(tmp_path / "clip.npy"), alone.meshes, atol=1e-6)
 
 
 def test_pairs_come_back_with_their_own_job_whatever_the_batch(monkeypatch):
-    monkeypatch.setattr(pairs.devices, "free_devices", lambda: (type("Device", (), {"platform": "gpu"}),))
+    monkeypatch.setattr(
+        pairs.devices, "inference_devices", lambda: (type("Device", (), {"platform": "gpu"}),)
+    )
     jobs = [(job, [np.float32(10 * job + pair) for pair in range(job % 3)]) for job in range(40)]
-    model, canvas = ovs_jax.types.Model(ovs_jax.config.Config(), {}), ovs_jax.types.Canvas(180, 320, 48, 4)
+    model, canvas = (
+        ovs_jax.types.Model(ovs_jax.config.Config(), {}),
+        ovs_jax.geometry.Canvas(180, 320, 48, 4),
+    )
     results = pairs.map_pairs(lambda pair, **_: -pair, jobs, model, canvas)
     assert list(results) == [(job, [-pair for pair in given]) for job, given in jobs]
 
 
 def test_two_hosts_share_out_the_files(video, tmp_path, script):
     inputs = [shutil.copy(video, tmp_path / f"{name}.mp4") for name in "abc"]
-    command = ("ovs_jax", "stabilize", *inputs, "-o", tmp_path / "out", "--preset", "fast", "--end", 0.1)
+    command = (
+        "ovs_jax",
+        "stabilize",
+        *inputs,
+        "-o",
+        tmp_path / "out",
+        "--preset",
+        "fast",
+        "--end",
+        0.1,
+    )
     first, second = map(finish, [script(*command, *options) for options in loopback_pair()])
     assert (first.count("Wrote"), second.count("Wrote")) == (2, 1)
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.mp4", "b.mp4", "c.mp4"]
 
 
 @pytest.mark.jax_interfaces
-def test_a_trace_is_kept_for_its_shapes_and_settings_and_made_again_if_damaged(tmp_path, monkeypatch):
-    monkeypatch.setattr(type(jax.config), "values", {**jax.config.values, "jax_compilation_cache_dir": str(tmp_path)})
+def test_a_trace_is_kept_for_its_shapes_and_settings_and_made_again_if_damaged(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(
+        type(jax.config),
+        "values",
+        {**jax.config.values, "jax_compilation_cache_dir": str(tmp_path)},
+    )
     traced = []
 
     def scaled(values, factor):
@@ -123,7 +157,9 @@ def test_a_trace_is_kept_for_its_shapes_and_settings_and_made_again_if_damaged(t
 
 
 @pytest.mark.jax_interfaces
-def test_without_a_cache_folder_the_library_gives_the_same_frames(shaky, tmp_path, script, monkeypatch):
+def test_without_a_cache_folder_the_library_gives_the_same_frames(
+    shaky, tmp_path, script, monkeypatch
+):
     np.save(tmp_path / "in.npy", shaky[:6])
     code = f"np.save('{tmp_path}/out.npy', ovs_jax.stabilize(np.load('{tmp_path}/in.npy'), preset='fast'))"
     (tmp_path / "program.py").write_text(f"import numpy as np, ovs_jax; {code}")

@@ -7,9 +7,10 @@ import pytest
 
 from ovs_jax.cli.evaluate import main
 from ovs_jax.cli.main import main as ovs_jax
-from ovs_jax.evaluation import metrics, summary
+from ovs_jax.evaluation import summary
 from ovs_jax.evaluation.dataset import attach_peers, find_clips
 from ovs_jax.evaluation.table import Table, as_latex, as_markdown
+from ovs_jax.metrics import scores as metrics
 from ovs_jax.video.writer import write_rgb
 from tests.support import finish, loopback_pair
 
@@ -23,7 +24,20 @@ def touch(root, *names):
 
 
 def evaluated(folder, out, *options, status=0):
-    assert main(["--nus_dir", str(folder), "--out_dir", str(out), "--preset", "fast", *map(str, options)]) == status
+    assert (
+        main(
+            [
+                "--nus_dir",
+                str(folder),
+                "--out_dir",
+                str(out),
+                "--preset",
+                "fast",
+                *map(str, options),
+            ]
+        )
+        == status
+    )
     return json.loads((out / "results.json").read_text())
 
 
@@ -35,7 +49,13 @@ def nus(tmp_path, video):
 
 
 def test_nus_is_found_as_people_unpack_it(tmp_path):
-    touch(tmp_path, "Regular/Regular/10.avi", "Regular/Regular/2.avi", "Regular/Regular/2stb.avi", "Regular/notes.txt")
+    touch(
+        tmp_path,
+        "Regular/Regular/10.avi",
+        "Regular/Regular/2.avi",
+        "Regular/Regular/2stb.avi",
+        "Regular/notes.txt",
+    )
     touch(
         tmp_path,
         "Regular/__MACOSX/Regular/2.avi",
@@ -103,16 +123,34 @@ def test_the_five_category_mean_weighs_categories_alike_and_leaves_out_zooming()
 
 
 def test_every_output_with_a_peer_a_broken_clip_and_a_hostile_name(nus, shaky, tmp_path, capsys):
-    write_rgb([cv2.resize(frame[18:-18, 32:-32], (480, 270)) for frame in shaky[:12]], nus / "Regular/0stb.avi")
+    write_rgb(
+        [cv2.resize(frame[18:-18, 32:-32], (480, 270)) for frame in shaky[:12]],
+        nus / "Regular/0stb.avi",
+    )
     (nus / f"Regular/{HOSTILE}.mp4").write_text("not a video")
     results = evaluated(nus, tmp_path / "out", "--true_border", status=1)
     good = {row["method"]: row for row in results["clips"] if row["clip"] == "0"}
-    assert list(good) == ["input", "Bundled", "dense", "dense+OVS", "dense+OVS*", "replicate", "mosaic", "OVS*"]
+    assert list(good) == [
+        "input",
+        "Bundled",
+        "dense",
+        "dense+OVS",
+        "dense+OVS*",
+        "replicate",
+        "mosaic",
+        "OVS*",
+    ]
     assert good["Bundled"]["cropping"] == pytest.approx(0.8, abs=0.005)
-    assert good["dense"]["cropping"] < good["dense+OVS"]["cropping"] <= good["dense+OVS*"]["cropping"] + 1e-3
+    assert (
+        good["dense"]["cropping"]
+        < good["dense+OVS"]["cropping"]
+        <= good["dense+OVS*"]["cropping"] + 1e-3
+    )
     assert good["dense"]["unseen"] == good["dense+OVS"]["unseen"] == 0
     assert good["dense+OVS*"]["jitter"] < 0.1 * good["input"]["jitter"]
-    mean = next(row for row in results["means"] if (row["method"], row["over"]) == ("input", "all clips"))
+    mean = next(
+        row for row in results["means"] if (row["method"], row["over"]) == ("input", "all clips")
+    )
     assert (mean["clips"], mean["scored"], mean["failed"]) == (2, 1, 1)
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("1/2, 1 failed", "not a video", "DUT+OVS* (quoted)"))
@@ -128,10 +166,14 @@ def test_every_output_with_a_peer_a_broken_clip_and_a_hostile_name(nus, shaky, t
 def test_names_stay_text_in_markdown_and_latex():
     table = Table("T", ["name"], [[HOSTILE + "\\input{x}\n"]])
     assert r"| =1+1 \<b\>\&\|\_%\\input{x}\\n |" in as_markdown(table)
-    assert r"\textless{}b\textgreater{}\&\textbar{}\_\%\textbackslash{}input\{x\}" in as_latex(table)
+    assert r"\textless{}b\textgreater{}\&\textbar{}\_\%\textbackslash{}input\{x\}" in as_latex(
+        table
+    )
 
 
-def test_a_run_resumes_but_never_reuses_what_was_made_differently(nus, shaky, tmp_path, monkeypatch):
+def test_a_run_resumes_but_never_reuses_what_was_made_differently(
+    nus, shaky, tmp_path, monkeypatch
+):
     measure, calls = metrics.measure, []
     monkeypatch.setattr(metrics, "measure", lambda *streams: calls.append(1) or measure(*streams))
 
@@ -164,7 +206,10 @@ def test_the_ablations(nus, four_clips, tmp_path):
     cropping = {row["method"]: row["cropping"] for row in results["clips"]}
     assert cropping["0 iterations"] == pytest.approx(cropping["dense"], abs=0.005)
     assert (
-        min(cropping[name] for name in ("5 iterations", "15 iterations", "coarse only", "one homography"))
+        min(
+            cropping[name]
+            for name in ("5 iterations", "15 iterations", "coarse only", "one homography")
+        )
         > cropping["dense"]
     )
     crops = results["validation_crops"]
@@ -175,7 +220,16 @@ def test_the_ablations(nus, four_clips, tmp_path):
 def test_two_hosts_with_two_devices_share_the_clips(four_clips, tmp_path, script):
     options = ("--nus_dir", four_clips, "--max_frames", 3)
     hosts = [
-        script("evaluate.py", *options, "--preset", "fast", "--out_dir", tmp_path / f"host{k}", *cluster, devices=2)
+        script(
+            "evaluate.py",
+            *options,
+            "--preset",
+            "fast",
+            "--out_dir",
+            tmp_path / f"host{k}",
+            *cluster,
+            devices=2,
+        )
         for k, cluster in enumerate(loopback_pair())
     ]
     for host in hosts:

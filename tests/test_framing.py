@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ovs_jax
+from ovs_jax.api.arrays import as_clip
 from ovs_jax.motion.banding import is_banded, suspected_axis
-from ovs_jax.pipeline.arrays import as_clip
 from ovs_jax.pipeline.bars import Bars
 from ovs_jax.pipeline.framing import find_framing
 from tests.support import shake
@@ -26,12 +26,17 @@ def bars_of_each(frames):
 
 
 def test_bars_that_come_and_go_split_the_clip(shaky):
-    assert bars_of_each(with_pillars(shaky[:30], np.s_[10:20])) == [NONE] * 10 + [PILLARS] * 10 + [NONE] * 10
+    assert (
+        bars_of_each(with_pillars(shaky[:30], np.s_[10:20]))
+        == [NONE] * 10 + [PILLARS] * 10 + [NONE] * 10
+    )
     assert bars_of_each(with_pillars(shaky[:30], np.s_[:10])) == [PILLARS] * 10 + [NONE] * 20
 
 
 def test_fades_dark_scenes_and_subtitles_split_nothing(shaky):
-    faded = np.uint8(shaky[:30] * np.abs(np.linspace(-1, 2, 30)).clip(0.2, 1.2)[:, None, None, None] / 1.2)
+    faded = np.uint8(
+        shaky[:30] * np.abs(np.linspace(-1, 2, 30)).clip(0.2, 1.2)[:, None, None, None] / 1.2
+    )
     faded[:3] = faded[15:18] = 0
     assert set(bars_of_each(faded)) == {NONE}
     assert set(bars_of_each(with_pillars(faded, np.s_[:]))) == {PILLARS}
@@ -60,7 +65,9 @@ def test_each_part_is_steadied_as_it_would_be_alone_and_its_warps_are_kept(shaky
 @pytest.mark.parametrize(("axis", "period", "speed"), [(1, 6, 2.1), (2, 5, 1.0), (1, 4, 0)])
 def test_a_flickering_lamps_bands_do_not_move_the_camera(shaky, axis, period, speed):
     frames, places = shaky[:24], np.indices(shaky[:24].shape[:3])
-    banded = np.uint8(frames * (0.8 + 0.2 * np.sin(places[axis] / period + places[0] * speed))[..., None])
+    banded = np.uint8(
+        frames * (0.8 + 0.2 * np.sin(places[axis] / period + places[0] * speed))[..., None]
+    )
     wanted, found = (ovs_jax.find_warps(each, preset="fast").meshes for each in (frames, banded))
     assert np.diff(found - wanted, 2, 0).std() < 0.06 * np.diff(wanted, 2, 0).std()
 

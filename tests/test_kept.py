@@ -13,7 +13,17 @@ from ovs_jax import InputError
 from ovs_jax.video import mux, side_data, writer
 from ovs_jax.video.matroska import sampling_of
 from ovs_jax.video.source import open_source
-from tests.media import HEIGHT, RAMP, WIDTH, Sound, make_clip, packet_bytes, ramp_frames, rewrite, watch
+from tests.media import (
+    HEIGHT,
+    RAMP,
+    WIDTH,
+    Sound,
+    make_clip,
+    packet_bytes,
+    ramp_frames,
+    rewrite,
+    watch,
+)
 
 HDR10 = "master-display=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50):max-cll=900,300"
 
@@ -30,7 +40,9 @@ def with_box(path, box, *parents):
         position = data.index(parent, position) - 4
         (size,) = struct.unpack_from(">I", data, position)
         struct.pack_into(">I", data, position, size + len(box) + 4)
-    path.write_bytes(data[: position + size] + struct.pack(">I", len(box) + 4) + box + data[position + size :])
+    path.write_bytes(
+        data[: position + size] + struct.pack(">I", len(box) + 4) + box + data[position + size :]
+    )
     return path
 
 
@@ -50,12 +62,18 @@ def test_full_range_decodes_to_the_same_levels(tmp_path, caplog, ending, codec, 
     assert ("from full range to video range" in caplog.text) == is_converted
 
 
-@pytest.mark.parametrize(("ending", "codec"), [(".mkv", "ffv1"), (".mkv", None), (".webm", None), (".mov", "prores")])
+@pytest.mark.parametrize(
+    ("ending", "codec"), [(".mkv", "ffv1"), (".mkv", None), (".webm", None), (".mov", "prores")]
+)
 def test_the_pixel_aspect_is_kept(tmp_path, caplog, ending, codec):
     def prepare(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
 
-    source = rewrite(make_clip(tmp_path / "in.mp4", sounds=[Sound("libopus")], prepare=prepare), ".mkv", codec="ffv1")
+    source = rewrite(
+        make_clip(tmp_path / "in.mp4", sounds=[Sound("libopus")], prepare=prepare),
+        ".mkv",
+        codec="ffv1",
+    )
     output = rewrite(source, ending, codec=codec)
     with av.open(str(output)) as container:
         assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
@@ -91,19 +109,27 @@ def test_a_chosen_codec_keeps_the_chroma_and_webm_the_depth(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("name", "codec", "pix_fmt"), [("in.webm", "libvpx-vp9", "yuva420p"), ("in.mov", "png", "rgba")]
 )
-def test_transparency_is_kept_even_if_it_starts_late(tmp_path, caplog, ending, name, codec, pix_fmt):
+def test_transparency_is_kept_even_if_it_starts_late(
+    tmp_path, caplog, ending, name, codec, pix_fmt
+):
     frames = np.insert(ramp_frames(), 3, 255, axis=3)
     frames[20:, :, WIDTH // 2 :, 3] = 0
     output = open_source(rewrite(make_clip(tmp_path / name, frames, codec, pix_fmt), ending))
     assert ("cannot hold: transparency" in caplog.text) == (ending == ".ts")
     if ending != ".ts":
-        alpha = np.stack([frame.planes[3] for frame in output.clip().frames()]) / output.coding.levels().peak
+        alpha = (
+            np.stack([frame.planes[3] for frame in output.clip().frames()])
+            / output.coding.levels().peak
+        )
         assert np.abs(alpha - frames[..., 3] / 255).mean() < 0.01
 
 
 @pytest.mark.parametrize("ending", [".mov", ".mp4", ".mkv", ".ts"])
 def test_a_phones_location_and_make_are_kept_or_named(tmp_path, caplog, ending):
-    tags = {"com.apple.quicktime.location.ISO6709": "+48.8577+002.2950/", "com.apple.quicktime.make": "Maker"}
+    tags = {
+        "com.apple.quicktime.location.ISO6709": "+48.8577+002.2950/",
+        "com.apple.quicktime.make": "Maker",
+    }
     source = make_clip(tmp_path / "in.mov", tags=tags, options={"movflags": "use_metadata_tags"})
     with av.open(str(rewrite(source, ending))) as output:
         kept = {key.lower(): value for key, value in output.metadata.items()}
@@ -133,29 +159,46 @@ def test_cover_art_stays_cover_art_or_is_named(tmp_path, caplog):
 def test_chapters_and_subtitles_follow_a_trim_or_are_named(tmp_path, caplog):
     def add_text(stream):
         chapter = {"time_base": Fraction(1, 1000), "metadata": {"title": "Scene"}}
-        stream.container.set_chapters([{**chapter, "id": n, "start": 500 * n, "end": 500 * n + 500} for n in range(2)])
+        stream.container.set_chapters(
+            [{**chapter, "id": n, "start": 500 * n, "end": 500 * n + 500} for n in range(2)]
+        )
         packet = av.Packet(b"Hello")
-        packet.stream, packet.time_base = stream.container.add_mux_stream("subrip"), Fraction(1, 1000)
+        packet.stream, packet.time_base = (
+            stream.container.add_mux_stream("subrip"),
+            Fraction(1, 1000),
+        )
         packet.pts, packet.dts, packet.duration = 700, 700, 200
         return [packet]
 
     source = make_clip(tmp_path / "in.mkv", prepare=add_text)
     with av.open(str(rewrite(source, ".mkv", start=0.6))) as output:
-        assert [float(each["end"] * each["time_base"]) for each in output.chapters()] == pytest.approx([0.4])
-        assert [(each.pts, bytes(each)) for each in output.demux(subtitles=0) if each.size] == [(100, b"Hello")]
+        assert [
+            float(each["end"] * each["time_base"]) for each in output.chapters()
+        ] == pytest.approx([0.4])
+        assert [(each.pts, bytes(each)) for each in output.demux(subtitles=0) if each.size] == [
+            (100, b"Hello")
+        ]
     with av.open(str(rewrite(source, ".mkv", start=0.8))) as output:
-        assert [(each.pts, each.duration) for each in output.demux(subtitles=0) if each.size] == [(0, 100)]
+        assert [(each.pts, each.duration) for each in output.demux(subtitles=0) if each.size] == [
+            (0, 100)
+        ]
     with av.open(str(rewrite(rewrite(source, ".mp4"), ".mov"))) as output:
         assert len(output.chapters()) == 2
     rewrite(source, ".avi")
-    assert [message.split("subtitles in subrip format")[1] for message in caplog.messages] == ["", ", chapters"]
+    assert [message.split("subtitles in subrip format")[1] for message in caplog.messages] == [
+        "",
+        ", chapters",
+    ]
 
 
 @pytest.mark.parametrize("ending", [".mp4", ".mov", ".mkv"])
 def test_telemetry_is_kept_where_it_can_be_and_named_elsewhere(tmp_path, caplog, ending):
     def add_telemetry(stream):
         packet = av.Packet(b"DEVC and so on")
-        packet.stream, packet.time_base = stream.container.add_data_stream("bin_data"), Fraction(1, 1000)
+        packet.stream, packet.time_base = (
+            stream.container.add_data_stream("bin_data"),
+            Fraction(1, 1000),
+        )
         packet.stream.time_base = packet.time_base
         packet.pts, packet.dts, packet.duration = 0, 0, 1000
         return [packet]
@@ -164,7 +207,10 @@ def test_telemetry_is_kept_where_it_can_be_and_named_elsewhere(tmp_path, caplog,
     if ending == ".mkv":
         assert "cannot hold: telemetry" in caplog.text
     else:
-        assert (packet_bytes(output, data=0), b"gpmd" in output.read_bytes()) == ([b"DEVC and so on"], True)
+        assert (packet_bytes(output, data=0), b"gpmd" in output.read_bytes()) == (
+            [b"DEVC and so on"],
+            True,
+        )
 
 
 @pytest.mark.parametrize(
@@ -181,7 +227,9 @@ def test_hdr10_metadata_is_kept_or_named(tmp_path, caplog, ending, codec, is_kep
     def prepare(stream):
         stream.options["x265-params"] += f":{HDR10}"
 
-    source = make_clip(tmp_path / "in.mp4", ramp_frames(3, []), "libx265", "yuv420p10le", prepare=prepare)
+    source = make_clip(
+        tmp_path / "in.mp4", ramp_frames(3, []), "libx265", "yuv420p10le", prepare=prepare
+    )
     before, after = first_frame(source), first_frame(rewrite(source, ending, codec=codec))
     assert ("HDR10 metadata" in caplog.text) != is_kept
     if is_kept:
@@ -192,7 +240,8 @@ def test_hdr10_metadata_is_kept_or_named(tmp_path, caplog, ending, codec, is_kep
 @pytest.mark.parametrize("ending", [".mp4", ".webm"])
 def test_chroma_siting_is_kept(tmp_path, ending):
     source = make_clip(
-        tmp_path / "in.mp4", prepare=lambda stream: stream.options.update(chroma_sample_location="topleft")
+        tmp_path / "in.mp4",
+        prepare=lambda stream: stream.options.update(chroma_sample_location="topleft"),
     )
     with av.open(str(rewrite(source, ending))) as output:
         assert sampling_of(output.streams.video[0]).chroma_siting == "topleft"
@@ -201,7 +250,17 @@ def test_chroma_siting_is_kept(tmp_path, ending):
 def test_a_clean_aperture_is_named(tmp_path, caplog):
     aperture = b"clap" + struct.pack(">8I", WIDTH - 8, 1, HEIGHT - 4, 1, 0, 1, 0, 1)
     rewrite(
-        with_box(make_clip(tmp_path / "in.mov"), aperture, b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"), ".mov"
+        with_box(
+            make_clip(tmp_path / "in.mov"),
+            aperture,
+            b"trak",
+            b"mdia",
+            b"minf",
+            b"stbl",
+            b"stsd",
+            b"avc1",
+        ),
+        ".mov",
     )
     assert "cannot hold: clean aperture" in caplog.text
 
@@ -222,11 +281,18 @@ def test_every_orientation_plays_the_same_way_up(tmp_path, turns, mirrored, endi
 
 
 def test_video_that_is_not_one_flat_picture_is_refused(tmp_path):
-    facts = {"Spherical": "true", "Stitched": "true", "StitchingSoftware": "-", "ProjectionType": "equirectangular"}
+    facts = {
+        "Spherical": "true",
+        "Stitched": "true",
+        "StitchingSoftware": "-",
+        "ProjectionType": "equirectangular",
+    }
     xml = "".join(f"<GSpherical:{key}>{value}</GSpherical:{key}>" for key, value in facts.items())
     box = b"uuid" + bytes.fromhex("ffcc8263f8554a938814587a02521fdd") + xml.encode()
     sphere = with_box(make_clip(tmp_path / "a.mp4"), box, b"trak")
-    stereo = make_clip(tmp_path / "b.mkv", prepare=lambda stream: stream.metadata.update(stereo_mode="top_bottom"))
+    stereo = make_clip(
+        tmp_path / "b.mkv", prepare=lambda stream: stream.metadata.update(stereo_mode="top_bottom")
+    )
     for source, kind in ((sphere, "360°"), (stereo, "stereoscopic")):
         with pytest.raises(InputError, match=f"{kind}.* one flat picture"):
             rewrite(source, ".mp4")
@@ -235,12 +301,18 @@ def test_video_that_is_not_one_flat_picture_is_refused(tmp_path):
 
 def drop_a_frame(patch):
     encoded = mux._encoded
-    patch.setattr(mux, "_encoded", lambda stream, frames: encoded(stream, (f for n, f in enumerate(frames) if n != 9)))
+    patch.setattr(
+        mux,
+        "_encoded",
+        lambda stream, frames: encoded(stream, (f for n, f in enumerate(frames) if n != 9)),
+    )
 
 
 def stop_the_sound(patch):
     packets = mux.side_packets
-    patch.setattr(mux, "side_packets", lambda *given: (each for each in packets(*given) if each.pts < 20000))
+    patch.setattr(
+        mux, "side_packets", lambda *given: (each for each in packets(*given) if each.pts < 20000)
+    )
 
 
 def change_the_layout(**changes):
@@ -248,7 +320,11 @@ def change_the_layout(**changes):
         def write(path, layout, *rest):
             picture = dataclasses.replace(layout.picture, **changes.get("picture", {}))
             mux.write_file(
-                path, dataclasses.replace(layout, picture=picture, fates=changes.get("fates", layout.fates)), *rest
+                path,
+                dataclasses.replace(
+                    layout, picture=picture, fates=changes.get("fates", layout.fates)
+                ),
+                *rest,
             )
 
         patch.setattr(writer, "write_file", write)
@@ -273,7 +349,9 @@ def test_a_file_that_differs_from_its_plan_is_not_saved(tmp_path, monkeypatch, f
     assert list(tmp_path.iterdir()) == [source]
 
 
-@pytest.mark.parametrize(("ending", "codec"), [(".ts", "vp9"), (".mts", "av1"), (".mpg", "hevc"), (".mov", "vp9")])
+@pytest.mark.parametrize(
+    ("ending", "codec"), [(".ts", "vp9"), (".mts", "av1"), (".mpg", "hevc"), (".mov", "vp9")]
+)
 def test_a_codec_that_would_not_play_from_the_container_is_refused(tmp_path, ending, codec):
     with pytest.raises(InputError, match=f"cannot hold {codec}"):
         rewrite(make_clip(tmp_path / "in.mp4"), ending, codec=codec)

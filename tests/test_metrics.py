@@ -6,8 +6,8 @@ import pytest
 
 from ovs_jax.data.scenes import make_scene
 from ovs_jax.evaluation import true_border
-from ovs_jax.evaluation.metrics import score
-from ovs_jax.evaluation.similarity import psnr, ssim_map
+from ovs_jax.metrics.scores import score
+from ovs_jax.metrics.similarity import psnr, ssim_map
 from ovs_jax.weights.load import load_model
 
 
@@ -19,19 +19,25 @@ def frames():
 def moved(frame, linear=((1, 0), (0, 1)), shift=(0, 0)):
     center = (np.array(frame.shape[1::-1]) - 1) / 2
     matrix = np.column_stack([linear, center - np.dot(linear, center) + shift])
-    return cv2.warpAffine(frame, matrix, frame.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    return cv2.warpAffine(
+        frame, matrix, frame.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+    )
 
 
 def test_identity_scores_one(frames):
     scores = score(frames, frames)
-    assert [scores[name] for name in ("cropping", "distortion", "sharpness")] == pytest.approx([1, 1, 1], abs=1e-3)
+    assert [scores[name] for name in ("cropping", "distortion", "sharpness")] == pytest.approx(
+        [1, 1, 1], abs=1e-3
+    )
     assert (scores["holes"], scores["unmatched"]) == (0, 0)
 
 
 @pytest.mark.parametrize("zoom", [1.25, 1.9])
 @pytest.mark.parametrize("saved_size", [(640, 360), (400, 300), (1280, 720)])
 def test_a_zoom_scores_its_cropping_at_any_saved_size(frames, zoom, saved_size):
-    scores = score(frames, [cv2.resize(moved(frame, np.eye(2) * zoom), saved_size) for frame in frames])
+    scores = score(
+        frames, [cv2.resize(moved(frame, np.eye(2) * zoom), saved_size) for frame in frames]
+    )
     assert (scores["cropping"], scores["distortion"]) == pytest.approx((1 / zoom, 1), abs=0.003)
 
 
@@ -45,12 +51,16 @@ def test_a_zoom_scores_its_cropping_at_any_saved_size(frames, zoom, saved_size):
     ids=["stretch", "shear", "rotation"],
 )
 def test_distortion_is_the_worst_frames_ratio_of_singular_values(frames, linear, expected):
-    assert score(frames, [*frames[:3], moved(frames[3], linear)])["distortion"] == pytest.approx(expected, abs=0.003)
+    assert score(frames, [*frames[:3], moved(frames[3], linear)])["distortion"] == pytest.approx(
+        expected, abs=0.003
+    )
 
 
 def test_a_slow_sinusoid_is_stable_and_a_fast_one_is_not(shaky):
     def waving(cycles):
-        clip = [moved(shaky[0], shift=(4 * np.sin(2 * np.pi * cycles * t / 64), 0)) for t in range(64)]
+        clip = [
+            moved(shaky[0], shift=(4 * np.sin(2 * np.pi * cycles * t / 64), 0)) for t in range(64)
+        ]
         return score(clip, clip)
 
     slow, fast = waving(1), waving(16)
@@ -62,15 +72,23 @@ def test_a_slow_sinusoid_is_stable_and_a_fast_one_is_not(shaky):
 
 
 def test_black_borders_show_as_holes(frames):
-    assert score(frames, frames * (np.arange(640) >= 64)[:, None])["holes"] == pytest.approx(0.1, abs=1e-4)
+    assert score(frames, frames * (np.arange(640) >= 64)[:, None])["holes"] == pytest.approx(
+        0.1, abs=1e-4
+    )
 
 
 def test_frames_that_do_not_match_or_pair_are_counted(frames):
     noise = np.random.default_rng(0).integers(0, 256, frames[0].shape, np.uint8)
     scores = score(frames, [frames[0], noise, frames[2]])
-    assert (scores["frames"], scores["unpaired"], scores["unmatched"]) == (3, 1, pytest.approx(1 / 3))
+    assert (scores["frames"], scores["unpaired"], scores["unmatched"]) == (
+        3,
+        1,
+        pytest.approx(1 / 3),
+    )
     blank = np.full_like(frames, 80)
-    assert [score(blank, blank)[name] for name in ("cropping", "jitter", "stability", "unmatched")] == [
+    assert [
+        score(blank, blank)[name] for name in ("cropping", "jitter", "stability", "unmatched")
+    ] == [
         None,
         None,
         None,
@@ -90,7 +108,9 @@ def test_border_scores_of_a_known_error(frames):
 
 def test_ssim_of_flat_pictures_is_its_luminance_term():
     expected = (2 * 100 * 50 + 2.55**2) / (100**2 + 50**2 + 2.55**2)
-    np.testing.assert_allclose(ssim_map(np.full((20, 20), 100), np.full((20, 20), 50)), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        ssim_map(np.full((20, 20), 100), np.full((20, 20), 50)), expected, atol=1e-3
+    )
 
 
 def test_under_parallax_the_true_border_ranks_ovs_over_mosaic_over_replicate():

@@ -6,8 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from ovs_jax.config import Config, FineConfig
-from ovs_jax.models.config import PWCConfig, RefinerConfig, UNetConfig
+from ovs_jax.config import Config, FineConfig, PWCConfig, RefinerConfig, UNetConfig
 from ovs_jax.models.import_pwc import convert_pwc
 from ovs_jax.models.import_resnet import convert_resnet, widen_stem
 from ovs_jax.models.resnet import ResNet
@@ -41,7 +40,10 @@ def official_pwc_layout():
             layers[f"upfeat{level}"] = (inputs, 2, 4, 4)
     for index, width in enumerate((128, 128, 128, 96, 64, 32, 2), 1):
         layers[f"dc_conv{index}" + ".0" * (index < 7)], inputs = (width, inputs, 3, 3), width
-    biases = {f"{name}.bias": (2 if name.startswith("upfeat") else shape[0],) for name, shape in layers.items()}
+    biases = {
+        f"{name}.bias": (2 if name.startswith("upfeat") else shape[0],)
+        for name, shape in layers.items()
+    }
     return {**{f"{name}.weight": shape for name, shape in layers.items()}, **biases}
 
 
@@ -49,17 +51,25 @@ def test_the_papers_networks_have_their_published_sizes():
     assert round(count(shapes("flow", PWCConfig())) / 1e6, 2) == 9.37
     assert 45_000 < count(shapes("coarse", RefinerConfig())) < 55_000
     unet = shapes("fine", UNetConfig())["params"]
-    assert count(unet["encoder"]) == 23_508_032 + 12 * 7 * 7 * 64  # ResNet-50 without its classifier, plus 12 inputs.
+    assert (
+        count(unet["encoder"]) == 23_508_032 + 12 * 7 * 7 * 64
+    )  # ResNet-50 without its classifier, plus 12 inputs.
     assert [len(unet[f"decoder{level}"]) for level in (1, 2, 3, 4)] == [3] * 4
     assert (unet["affinity"]["bias"].shape, unet["refined_flow"]["bias"].shape) == ((81,), (2,))
 
 
 def test_the_official_pwc_layout_imports_whole():
     rng = np.random.default_rng(0)
-    state = {f"module.{key}": rng.random(shape, np.float32) for key, shape in official_pwc_layout().items()}
+    state = {
+        f"module.{key}": rng.random(shape, np.float32)
+        for key, shape in official_pwc_layout().items()
+    }
     variables = convert_pwc(state)
     check_variables("flow", PWCConfig(), variables, "the checkpoint")
-    assert variables["params"]["conv2a"]["kernel"][0, 2, 5, 7] == state["module.conv2a.0.weight"][7, 5, 0, 2]
+    assert (
+        variables["params"]["conv2a"]["kernel"][0, 2, 5, 7]
+        == state["module.conv2a.0.weight"][7, 5, 0, 2]
+    )
 
 
 def test_timms_resnet_layout_imports_and_the_wider_stem_sees_the_same():
@@ -78,17 +88,28 @@ def test_timms_resnet_layout_imports_and_the_wider_stem_sees_the_same():
             np.array(3),
         )
         state.update(
-            {f"{norm}.{kind}": rng.random(outputs) + 0.1 for kind in ("weight", "bias", "running_mean", "running_var")}
+            {
+                f"{norm}.{kind}": rng.random(outputs) + 0.1
+                for kind in ("weight", "bias", "running_mean", "running_var")
+            }
         )
-    variables, image, apply = convert_resnet(state), rng.random((1, 16, 16, 3)), jax.jit(ResNet(4, (1,)).apply)
+    variables, image, apply = (
+        convert_resnet(state),
+        rng.random((1, 16, 16, 3)),
+        jax.jit(ResNet(4, (1,)).apply),
+    )
     wide = np.concatenate([image, image, rng.random((1, 16, 16, 9))], -1)
-    np.testing.assert_allclose(apply(widen_stem(variables), wide)[0], apply(variables, image)[0], rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        apply(widen_stem(variables), wide)[0], apply(variables, image)[0], rtol=1e-3, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_the_unet_takes_any_size_and_answers_in_float32(dtype):
     outputs = jax.eval_shape(
-        AffinityUNet(UNetConfig(), dtype).apply, shapes("fine", UNetConfig()), np.zeros((2, 69, 103, 15), np.float32)
+        AffinityUNet(UNetConfig(), dtype).apply,
+        shapes("fine", UNetConfig()),
+        np.zeros((2, 69, 103, 15), np.float32),
     )
     assert [(each.shape, each.dtype) for each in outputs] == [
         ((2, 69, 103, 81), np.float32),
@@ -100,14 +121,23 @@ def test_a_frozen_encoder_is_left_out_of_its_file_and_gets_no_gradient(tmp_path,
     sizes = UNetConfig(4, (1,), (4,), frozen_encoder="some/resnet")
     config, rng = Config(fine=FineConfig(network=sizes)), np.random.default_rng(0)
     variables = {
-        "fine": jax.tree.map(lambda leaf: np.float32(np.float16(rng.random(leaf.shape))), shapes("fine", sizes))
+        "fine": jax.tree.map(
+            lambda leaf: np.float32(np.float16(rng.random(leaf.shape))), shapes("fine", sizes)
+        )
     }
     write_weights(Model(config, variables), tmp_path / "weights.npz", half=True)
     with np.load(tmp_path / "weights.npz") as file:
         assert {key.split("/")[3] for key in file if "/encoder/" in key} == {"stem"}
     encoder = {kind: {**tree["encoder"], "stem": None} for kind, tree in variables["fine"].items()}
     monkeypatch.setattr("ovs_jax.models.import_resnet.read_resnet", {"some/resnet": encoder}.get)
-    jax.tree.map(np.testing.assert_array_equal, read_weights(tmp_path / "weights.npz").variables, variables)
-    total = jax.grad(lambda each: sum(leaf.sum() for leaf in jax.tree.leaves(frozen.hold_frozen(each, config))))
+    jax.tree.map(
+        np.testing.assert_array_equal, read_weights(tmp_path / "weights.npz").variables, variables
+    )
+    total = jax.grad(
+        lambda each: sum(leaf.sum() for leaf in jax.tree.leaves(frozen.hold_frozen(each, config)))
+    )
     gradient = jax.jit(total)(variables)["fine"]["params"]["encoder"]
-    assert [max(np.max(leaf) for leaf in jax.tree.leaves(gradient[name])) for name in ("stem", "layer1.0")] == [1, 0]
+    assert [
+        max(np.max(leaf) for leaf in jax.tree.leaves(gradient[name]))
+        for name in ("stem", "layer1.0")
+    ] == [1, 0]

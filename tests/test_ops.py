@@ -10,10 +10,11 @@ import pytest
 from jax.test_util import check_grads
 from scipy import ndimage
 
-from ovs_jax.ops import filters, mesh, runs, sample, splat
-from ovs_jax.ops.cost_volume import cost_volume
+from ovs_jax.ops import filters, mesh, sample, splat
+from ovs_jax.ops.correlation import cost_volume
+from ovs_jax.ops.cpu import vectors as runs
 from ovs_jax.ops.propagate import propagate
-from ovs_jax.pipeline.thumbnails import padded
+from ovs_jax.ops.sample import store_planes
 
 
 def random(*shape, seed=0):
@@ -35,13 +36,17 @@ def tent(d):
 
 
 def keys(d):
-    return 1.25 * d**3 - 2.25 * d**2 + 1 if d <= 1 else -0.75 * (d**3 - 5 * d**2 + 8 * d - 4) * (d < 2)
+    return (
+        1.25 * d**3 - 2.25 * d**2 + 1 if d <= 1 else -0.75 * (d**3 - 5 * d**2 + 8 * d - 4) * (d < 2)
+    )
 
 
 def slow_splat(values, flow):
     total = np.zeros(values.shape)
     for y, x, v, u in itertools.product(*map(range, values.shape[:2] * 2)):
-        total[v, u] += tent(abs(x + flow[y, x, 0] - u)) * tent(abs(y + flow[y, x, 1] - v)) * values[y, x]
+        total[v, u] += (
+            tent(abs(x + flow[y, x, 0] - u)) * tent(abs(y + flow[y, x, 1] - v)) * values[y, x]
+        )
     return total
 
 
@@ -77,11 +82,15 @@ def test_flow_reverse_matches_a_loop():
     hits = slow_splat(mask, flow)
     backward, shared = jax.jit(splat.reverse_flow)(flow, mask)
     np.testing.assert_array_equal(shared, hits > 1e-4)
-    np.testing.assert_allclose(backward, slow_splat(-flow * mask, flow) / np.maximum(hits, 1e-9) * shared, atol=1e-4)
+    np.testing.assert_allclose(
+        backward, slow_splat(-flow * mask, flow) / np.maximum(hits, 1e-9) * shared, atol=1e-4
+    )
 
 
 def test_reversing_a_shift_marks_the_shared_view():
-    backward, shared = splat.reverse_flow(jnp.zeros((4, 6, 2)).at[..., 0].set(2), jnp.ones((4, 6, 1)))
+    backward, shared = splat.reverse_flow(
+        jnp.zeros((4, 6, 2)).at[..., 0].set(2), jnp.ones((4, 6, 1))
+    )
     np.testing.assert_array_equal(shared[0, :, 0], [0, 0, 1, 1, 1, 1])
     np.testing.assert_array_equal(backward[:, 2:, 0], -2)
 
@@ -98,9 +107,14 @@ def test_sobel_matches_opencv():
 
 def test_blur_median_and_pool_match_scipy_and_opencv():
     image = random(12, 16, 2)
-    blurred, cover = (ndimage.gaussian_filter(each, (1.5, 1.5, 0), mode="constant") for each in (image, image * 0 + 1))
+    blurred, cover = (
+        ndimage.gaussian_filter(each, (1.5, 1.5, 0), mode="constant")
+        for each in (image, image * 0 + 1)
+    )
     np.testing.assert_allclose(filters.blur(image, 1.5), blurred / cover, atol=1e-5)
-    np.testing.assert_allclose(filters.median(image, 2), ndimage.median_filter(image, (5, 5, 1), mode="nearest"))
+    np.testing.assert_allclose(
+        filters.median(image, 2), ndimage.median_filter(image, (5, 5, 1), mode="nearest")
+    )
     np.testing.assert_allclose(
         filters.pool(image, 4), cv2.resize(image, (4, 3), interpolation=cv2.INTER_AREA), atol=1e-6
     )
@@ -116,7 +130,10 @@ def test_spread_carries_weighted_values_and_ignores_the_rest():
 def test_a_mesh_reproduces_an_affine_map_to_the_pictures_edge():
     size, matrix = (18, 25), np.array([[1.02, 0.05, -1], [-0.03, 0.97, 2], [0, 0, 1]], np.float32)
     vertices, pixels = mesh.vertices((3, 4), size), np.asarray(sample.pixel_grid(*size))
-    moves, expected = mesh.project(matrix, vertices) - vertices, cv2.perspectiveTransform(pixels, matrix)
+    moves, expected = (
+        mesh.project(matrix, vertices) - vertices,
+        cv2.perspectiveTransform(pixels, matrix),
+    )
     np.testing.assert_allclose(pixels + mesh.densify(moves, size), expected, atol=1e-4)
     np.testing.assert_allclose(pixels + mesh.at_points(moves, pixels, size), expected, atol=1e-4)
 
@@ -125,12 +142,19 @@ def test_mesh_warp_matches_opencvs_resize_and_a_loop():
     image, moves = random(12, 12, 1), random(4, 4, 2, seed=1) * 2 - 1
     points = np.asarray(sample.pixel_grid(12, 12)) + cv2.resize(moves, (12, 12))
     expected = slow_sample(image, points.reshape(-1, 2), tent).reshape(image.shape)
-    np.testing.assert_allclose(mesh.mesh_warp(image[None], moves[None])[0, 1:-1, 1:-1], expected[1:-1, 1:-1], atol=1e-5)
+    np.testing.assert_allclose(
+        mesh.mesh_warp(image[None], moves[None])[0, 1:-1, 1:-1], expected[1:-1, 1:-1], atol=1e-5
+    )
 
 
 def test_project_matches_opencv():
-    matrix, points = np.array([[1, 0.1, 3], [0, 0.9, -2], [1e-3, -2e-3, 1]], np.float32), random(4, 5, 2) * 50
-    np.testing.assert_allclose(mesh.project(matrix, points), cv2.perspectiveTransform(points, matrix), atol=1e-4)
+    matrix, points = (
+        np.array([[1, 0.1, 3], [0, 0.9, -2], [1e-3, -2e-3, 1]], np.float32),
+        random(4, 5, 2) * 50,
+    )
+    np.testing.assert_allclose(
+        mesh.project(matrix, points), cv2.perspectiveTransform(points, matrix), atol=1e-4
+    )
 
 
 def test_cost_volume_matches_a_loop():
@@ -151,12 +175,23 @@ DIFFERENTIABLE = {
     "reverse_flow": (lambda flow: splat.reverse_flow(flow, MASK)[0], FLOW),
     "edges": (filters.edges, IMAGE),
     "blur": (lambda image: filters.blur(image, 1), IMAGE),
-    "median": (lambda image: filters.median(image, 1), np.float32(np.argsort(IMAGE, None).reshape(IMAGE.shape) / 30)),
+    "median": (
+        lambda image: filters.median(image, 1),
+        np.float32(np.argsort(IMAGE, None).reshape(IMAGE.shape) / 30),
+    ),
     "pool": (lambda image: filters.pool(image, 2), IMAGE[:4]),
-    "spread": (lambda image, weight: filters.spread(image, weight, (1, 2), 0.1), IMAGE, FLOW[..., :1]),
+    "spread": (
+        lambda image, weight: filters.spread(image, weight, (1, 2), 0.1),
+        IMAGE,
+        FLOW[..., :1],
+    ),
     "mesh_warp": (mesh.mesh_warp, IMAGE, FLOW[:2, :2] / 4 + 0.3),
     "cost_volume": (lambda first, second: cost_volume(first, second, 1), IMAGE, FLOW),
-    "propagate": (lambda flow, affinity: propagate(flow, affinity, MASK / 2, 3), IMAGE, random(9, 5, 6) + 0.2),
+    "propagate": (
+        lambda flow, affinity: propagate(flow, affinity, MASK / 2, 3),
+        IMAGE,
+        random(9, 5, 6) + 0.2,
+    ),
 }
 
 
@@ -178,9 +213,16 @@ def test_a_mesh_on_a_grid_is_the_mesh_at_its_points(shape):
 @pytest.mark.jax_interfaces
 def test_stored_planes_sample_as_plain_ones_do(width, dtype):
     rng = np.random.default_rng(0)
-    planes, points = rng.integers(256, size=(2, 9, width), dtype=dtype), rng.uniform(-3, 18, (500, 2)).astype("f4")
-    stored = jax.jit(sample.bicubic_stored, static_argnums=4)(np.stack(padded(planes)), 1, *points.T, (9, width))
-    np.testing.assert_allclose(stored, slow_sample(planes[1, ..., None], points, keys)[:, 0], atol=1e-2)
+    planes, points = (
+        rng.integers(256, size=(2, 9, width), dtype=dtype),
+        rng.uniform(-3, 18, (500, 2)).astype("f4"),
+    )
+    stored = jax.jit(sample.bicubic_stored, static_argnums=4)(
+        np.stack(store_planes(planes)), 1, *points.T, (9, width)
+    )
+    np.testing.assert_allclose(
+        stored, slow_sample(planes[1, ..., None], points, keys)[:, 0], atol=1e-2
+    )
 
 
 def test_points_that_are_not_numbers_read_inside_the_picture():
@@ -191,7 +233,9 @@ def test_points_that_are_not_numbers_read_inside_the_picture():
 @pytest.mark.parametrize("size", [(8, 10), (9, 11)])
 def test_halving_and_doubling_keep_a_ramp_in_its_place(size):
     ramp = sample.pixel_grid(*size)
-    np.testing.assert_allclose(filters.double(filters.halve(ramp), size)[1:-2, 1:-2], ramp[1:-2, 1:-2], atol=1e-5)
+    np.testing.assert_allclose(
+        filters.double(filters.halve(ramp), size)[1:-2, 1:-2], ramp[1:-2, 1:-2], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
@@ -203,9 +247,13 @@ def test_runs_sample_as_single_pixels_do_wherever_they_are_not_rough(dtype, roll
     grid = np.arange(-13.4, 50) + 1j * np.arange(-3.3, 40)[:41, None]
     points = grid * np.exp(1j * roll * np.where(grid.real > 18, 1, 1.5))
     x, y = np.float32(points.real), np.float32(points.imag)
-    (drawn,), is_rough = runs.bicubic_runs([np.stack(padded(planes))], np.int32(1), x[::4], y[::4], 4, size, peak)
+    (drawn,), is_rough = runs.bicubic_by_vectors(
+        [np.stack(store_planes(planes))], np.int32(1), x[::4], y[::4], 4, size, peak
+    )
     points = np.stack([x, y], -1)[:-1]
-    holds = ~np.kron(is_rough, np.ones((4, runs.RUN), bool)) & (sample.depth_inside(points, *size) >= 0)
+    holds = ~np.kron(is_rough, np.ones((4, runs.RUN), bool)) & (
+        sample.depth_inside(points, *size) >= 0
+    )
     expected = sample.bicubic(planes[1, ..., None], points)[..., 0]
     expected = expected if dtype == np.float32 else expected.clip(0, peak)
     assert np.mean(is_rough) == share

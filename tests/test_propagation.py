@@ -43,7 +43,9 @@ def dense_system(affinity, mask):
         raw = np.clip([float(affinity[(a + 4) * 9 + b + 4, u, v]) for a, b in offsets], -1e30, 1e30)
         weights, held = raw * CAP / max(np.abs(raw).sum(), 1), 0.9 * mask[u, v, 0]
         for (a, b), weight in zip(offsets, weights, strict=True):
-            matrix[u, v, min(max(u - a, 0), HEIGHT - 1), min(max(v - b, 0), WIDTH - 1)] += (1 - held) * weight
+            matrix[u, v, min(max(u - a, 0), HEIGHT - 1), min(max(v - b, 0), WIDTH - 1)] += (
+                1 - held
+            ) * weight
         source[u, v] = (1 - held) * (1 - weights.sum()) + held
     return matrix.reshape(HEIGHT * WIDTH, -1), source.reshape(-1, 1)
 
@@ -70,7 +72,10 @@ def test_contraction_converges_geometrically_to_the_dense_solution(case):
     factor, distance = float(contraction_factor(weights, mask)), np.abs(start - solution).max()
     for count in range(1, 40):
         flow = step(flow, initial, weights, mask)
-        assert np.abs(channels_last(flow).reshape(-1, 2) - solution).max() <= factor**count * distance + 1e-3
+        assert (
+            np.abs(channels_last(flow).reshape(-1, 2) - solution).max()
+            <= factor**count * distance + 1e-3
+        )
     final = propagate(channels_last(initial), affinity, mask, 1000)
     np.testing.assert_allclose(np.reshape(final, (-1, 2)), solution, rtol=2e-4, atol=5e-3)
 
@@ -90,13 +95,19 @@ def test_contraction_constant_flow_is_a_fixed_point(case):
 def test_contraction_slow_update_ends_a_tenth_as_far_from_the_start_in_the_shared_view(case):
     affinity, mask, (initial, flow, _) = case
     weights, shared = normalize(affinity), np.float32(mask > 0.5)
-    slow, free = (step(flow, initial, weights, shared, rate) - initial for rate in (SLOW_UPDATE, 0.0))
+    slow, free = (
+        step(flow, initial, weights, shared, rate) - initial for rate in (SLOW_UPDATE, 0.0)
+    )
     np.testing.assert_allclose(slow, free * np.where(shared[..., 0], 0.1, 1), atol=1e-4)
 
 
 def test_a_batch_propagates_like_its_members():
     rng = np.random.default_rng(0)
-    flow, affinity, mask = rng.random((2, 5, 6, 2)), rng.normal(size=(9, 2, 5, 6)), rng.random((2, 5, 6, 1))
+    flow, affinity, mask = (
+        rng.random((2, 5, 6, 2)),
+        rng.normal(size=(9, 2, 5, 6)),
+        rng.random((2, 5, 6, 1)),
+    )
     singly = [propagate(flow[k], affinity[:, k], mask[k], 3) for k in range(2)]
     np.testing.assert_allclose(propagate(flow, affinity, mask, 3), singly, atol=1e-5)
 
@@ -116,13 +127,17 @@ def test_the_written_gradient_is_that_of_the_steps(taps):
         flow, radius = initial, side // 2
         for _ in range(3):
             padded = np.pad(flow, [(0, 0), (radius, radius), (radius, radius), (0, 0)], "edge")
-            shifted = (padded[:, a : a + 5, b : b + 6] for a, b in reversed(list(np.ndindex(side, side))))
+            shifted = (
+                padded[:, a : a + 5, b : b + 6] for a, b in reversed(list(np.ndindex(side, side)))
+            )
             mixed = sum(weight * tap for weight, tap in zip(weights, shifted, strict=True))
             flow = initial + (1 - SLOW_UPDATE * shared) * (mixed - weights.sum(0) * initial)
         return (flow * probe).sum()
 
     inputs = [initial, affinity]
-    gradients = jax.jit(jax.grad(lambda *inputs: (propagate(*inputs, shared, 3) * probe).sum(), (0, 1)))(*inputs)
+    gradients = jax.jit(
+        jax.grad(lambda *inputs: (propagate(*inputs, shared, 3) * probe).sum(), (0, 1))
+    )(*inputs)
     unmoved = by_steps(*inputs)
     for which, gradient in enumerate(gradients):
         expected = np.zeros(gradient.shape)

@@ -25,7 +25,11 @@ def test_the_papers_recipe():
     fine = load_train_config(ROOT / "configs/table6/edges2_mask1.5.yaml")
     assert (fine.epochs, load_train_config(ROOT / "configs/paper_coarse.yaml").epochs) == (200, 50)
     assert (fine.loss.edges, fine.loss.mask, fine.optimizer.betas) == (2, 1.5, (0.9, 0.99))
-    assert (fine.data.crop, fine.pipeline.canvas.pad, fine.pipeline.synthesis.rounds) == ((480, 640), 80, 10)
+    assert (fine.data.crop, fine.pipeline.canvas.pad, fine.pipeline.synthesis.rounds) == (
+        (480, 640),
+        80,
+        10,
+    )
     epoch = fine.epoch // fine.batch
     assert [learning_rate(step, fine) for step in (0, 30 * epoch - 1, 30 * epoch, 60 * epoch)] == [
         2e-4,
@@ -44,7 +48,11 @@ def test_any_value_can_be_overridden():
         "init.weights=[a,b]",
     ]
     config = load_train_config(SMOKE, parse_overrides(words))
-    assert (config.optimizer.learning_rate, config.pipeline.fine.network.blocks, config.remat) == (2e-4, (2,), True)
+    assert (config.optimizer.learning_rate, config.pipeline.fine.network.blocks, config.remat) == (
+        2e-4,
+        (2,),
+        True,
+    )
     assert (config.init.weights, config.pipeline.fine.network.width) == (("a", "b"), 4)
 
 

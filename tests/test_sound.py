@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 
 from ovs_jax.video.tags import advance_timecode
-from tests.media import Sound, listen, make_clip, packet_bytes, ramp_frames, rewrite, tone_of, tones, watch
+from tests.media import (
+    Sound,
+    listen,
+    make_clip,
+    packet_bytes,
+    ramp_frames,
+    rewrite,
+    tone_of,
+    tones,
+    watch,
+)
 
 
 def joined(path, *parts):
@@ -21,7 +31,9 @@ def sound_codec(path):
         return container.streams.audio[0].codec_context.codec.canonical_name
 
 
-@pytest.mark.parametrize(("ending", "codec", "packet_size"), [(".MTS", "pcm_bluray", 192), (".ts", "aac", 188)])
+@pytest.mark.parametrize(
+    ("ending", "codec", "packet_size"), [(".MTS", "pcm_bluray", 192), (".ts", "aac", 188)]
+)
 def test_a_camcorders_lpcm_plays(tmp_path, caplog, ending, codec, packet_size):
     source = make_clip(tmp_path / "in.m2ts", sounds=[Sound("pcm_bluray", "stereo")], start=1)
     output = rewrite(source, ending)
@@ -30,7 +42,9 @@ def test_a_camcorders_lpcm_plays(tmp_path, caplog, ending, codec, packet_size):
     assert ("from PCM to AAC (lossy)" in caplog.text) == (codec == "aac")
 
 
-@pytest.mark.parametrize(("ending", "layout"), [(".mp4", "8 channels"), (".mkv", "12 channels"), (".mov", "5.1")])
+@pytest.mark.parametrize(
+    ("ending", "layout"), [(".mp4", "8 channels"), (".mkv", "12 channels"), (".mov", "5.1")]
+)
 def test_many_channels_keep_every_sample(tmp_path, caplog, ending, layout):
     source = make_clip(tmp_path / "in.mxf", None, "mpeg2video", sounds=[Sound("pcm_s24le", layout)])
     before, after = listen(source), listen(rewrite(source, ending))
@@ -58,7 +72,9 @@ def test_sound_whose_channels_change_lasts_to_the_end_with_all_of_them(tmp_path,
     heard = listen(output)
     assert heard.beeps == pytest.approx(watch(output).flashes[[0, 1]], abs=0.025)
     last_part = heard._replace(samples=heard.samples[52000:])
-    assert last_part.strongest_tones()[0] == pytest.approx([tone_of(channel) for channel in range(6)], abs=10)
+    assert last_part.strongest_tones()[0] == pytest.approx(
+        [tone_of(channel) for channel in range(6)], abs=10
+    )
 
 
 @pytest.mark.parametrize("ending", [".mp4", ".mov", ".avi"])
@@ -67,10 +83,14 @@ def test_sound_whose_clock_steps_stays_with_its_timestamps(tmp_path, ending, ste
     sound = Sound("pcm_s16le", samples=tones(1, 2, [1.5 - step]))
     even = make_clip(tmp_path / "even.mkv", ramp_frames(60, [45]), sounds=[sound])
     with av.open(str(even)) as original, av.open(str(tmp_path / "in.mkv"), "w") as uneven:
-        streams = [uneven.add_stream_from_template(stream, opaque=True) for stream in original.streams]
+        streams = [
+            uneven.add_stream_from_template(stream, opaque=True) for stream in original.streams
+        ]
         for packet in (packet for packet in original.demux() if packet.size):
             if packet.stream.type == "audio" and packet.pts > 600:
-                packet.pts = packet.dts = max(packet.pts + round(1000 * step), 600)  # The muxer takes no step back.
+                packet.pts = packet.dts = max(
+                    packet.pts + round(1000 * step), 600
+                )  # The muxer takes no step back.
             packet.stream = streams[packet.stream.index]
             uneven.mux(packet)
     output = rewrite(tmp_path / "in.mkv", ending)
@@ -80,13 +100,23 @@ def test_sound_whose_clock_steps_stays_with_its_timestamps(tmp_path, ending, ste
 @pytest.mark.parametrize("ending", [".mp4", ".mkv", ".ts", ".avi"])
 @pytest.mark.parametrize(
     ("source_ending", "codec", "starts"),
-    [(".vob", "mpeg2video", (1, 1, 1)), (".ts", "libx264", (500, 20, 9000)), (".m2ts", "libx264", (3, 2.5, 1))],
+    [
+        (".vob", "mpeg2video", (1, 1, 1)),
+        (".ts", "libx264", (500, 20, 9000)),
+        (".m2ts", "libx264", (3, 2.5, 1)),
+    ],
 )
-def test_each_joined_parts_sound_starts_with_its_picture(tmp_path, ending, source_ending, codec, starts):
+def test_each_joined_parts_sound_starts_with_its_picture(
+    tmp_path, ending, source_ending, codec, starts
+):
     lengths = (0.7, 1.05, 1)  # The first part's sound ends early, and the second's overhangs.
     parts = [
         make_clip(
-            tmp_path / f"{n}{source_ending}", None, codec, sounds=[Sound("ac3", samples=tones(1, length))], start=start
+            tmp_path / f"{n}{source_ending}",
+            None,
+            codec,
+            sounds=[Sound("ac3", samples=tones(1, length))],
+            start=start,
         )
         for n, (start, length) in enumerate(zip(starts, lengths, strict=True))
     ]
@@ -106,19 +136,30 @@ def test_an_edit_list_cuts_sound_and_picture_alike(tmp_path, codec, ending, cut)
     for scale, first in ((15360, 1024), (48000, 1024 * (codec == "aac"))):
         # A late start gave each track two edits. They become seconds 0 to 1, and frame `cut` to the end.
         position = data.index(b"elst", position + 4)
-        edits = (movie_scale, first, 2**16, (120 - cut) * movie_scale // 30, first + cut * scale // 30, 2**16)
+        edits = (
+            movie_scale,
+            first,
+            2**16,
+            (120 - cut) * movie_scale // 30,
+            first + cut * scale // 30,
+            2**16,
+        )
         struct.pack_into(">6I", data, position + 12, *edits)
     source.write_bytes(data)
     output = rewrite(source, ending)
     seen = watch(output)
-    assert (len(seen.times), *(seen.flashes - seen.times[0])) == pytest.approx((150 - cut, 4 - cut / 30), abs=0.002)
+    assert (len(seen.times), *(seen.flashes - seen.times[0])) == pytest.approx(
+        (150 - cut, 4 - cut / 30), abs=0.002
+    )
     assert listen(output, follow_timestamps=True).beeps == pytest.approx(seen.flashes, abs=0.025)
 
 
 @pytest.mark.parametrize("ending", [".mp4", ".avi"])
 @pytest.mark.parametrize("start", [5000, 2**33 / 90000 - 0.5])
 def test_a_late_or_wrapping_clock_starts_at_zero(tmp_path, ending, start):
-    with av.open(str(rewrite(make_clip(tmp_path / "in.ts", sounds=[Sound()], start=start), ending))) as output:
+    with av.open(
+        str(rewrite(make_clip(tmp_path / "in.ts", sounds=[Sound()], start=start), ending))
+    ) as output:
         assert (output.streams.video[0].frames, sum(1 for _ in output.decode(video=0))) == (30, 30)
         assert output.duration / av.time_base == pytest.approx(1, abs=0.05)
 
@@ -140,17 +181,23 @@ def test_a_variable_rate_stays_in_step_where_only_whole_frames_count(tmp_path, e
 @pytest.mark.parametrize(("source_ending", "ending"), [(".ts", ".mp4"), (".mp4", ".avi")])
 def test_a_long_still_under_running_sound_is_no_join(tmp_path, source_ending, ending):
     stamps = [20 * index + 600 * 14 * (index >= 10) for index in range(30)]
-    source = make_clip(tmp_path / f"in{source_ending}", stamps=stamps, sounds=[Sound(samples=tones(1, 15, [14.5]))])
+    source = make_clip(
+        tmp_path / f"in{source_ending}", stamps=stamps, sounds=[Sound(samples=tones(1, 15, [14.5]))]
+    )
     output = rewrite(source, ending)
     assert listen(output).beeps == pytest.approx(watch(output).flashes, abs=0.025)
 
 
-@pytest.mark.parametrize("layout", ["3.0", "quad", "5.0(side)", "5.1(side)", "6.1", "7 channels", "7.1", "9 channels"])
+@pytest.mark.parametrize(
+    "layout", ["3.0", "quad", "5.0(side)", "5.1(side)", "6.1", "7 channels", "7.1", "9 channels"]
+)
 def test_opus_keeps_each_channel_in_its_place(tmp_path, caplog, layout):
     peaks, _ = listen(
         rewrite(make_clip(tmp_path / "in.mov", sounds=[Sound("pcm_s16le", layout)]), ".webm")
     ).strongest_tones()
-    assert peaks == pytest.approx([tone_of(channel) for channel in range(av.AudioLayout(layout).nb_channels)], abs=10)
+    assert peaks == pytest.approx(
+        [tone_of(channel) for channel in range(av.AudioLayout(layout).nb_channels)], abs=10
+    )
     assert "labelled" not in caplog.text
 
 
@@ -171,9 +218,18 @@ def test_the_timecode_follows_the_start(tmp_path, caplog, ending):
     labels = {"timecode": "01:02:03:04", "reel_name": "A001"}
     source = make_clip(tmp_path / "in.mov", prepare=lambda stream: stream.metadata.update(labels))
     with av.open(str(rewrite(source, ending, start=0.5))) as output:
-        tags = {key.lower(): value for stream in output.streams for key, value in stream.metadata.items()}
-    assert (tags["timecode"], "timecode" in caplog.text.partition("in.mov")[2]) == ("01:02:03:19", False)
-    assert "cannot hold: reel name" in caplog.text if ending == ".mp4" else tags["reel_name"] == "A001"
+        tags = {
+            key.lower(): value
+            for stream in output.streams
+            for key, value in stream.metadata.items()
+        }
+    assert (tags["timecode"], "timecode" in caplog.text.partition("in.mov")[2]) == (
+        "01:02:03:19",
+        False,
+    )
+    assert (
+        "cannot hold: reel name" in caplog.text if ending == ".mp4" else tags["reel_name"] == "A001"
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,17 +7,18 @@ import numpy as np
 import pytest
 
 import ovs_jax
-from ovs_jax.config import Config, FineConfig
+from ovs_jax.config import Config, FineConfig, UNetConfig
 from ovs_jax.data.scenes import make_scene
-from ovs_jax.evaluation.metrics import score
 from ovs_jax.evaluation.true_border import true_border
-from ovs_jax.models.config import UNetConfig
+from ovs_jax.metrics.scores import score
 from ovs_jax.pipeline.zoom import largest_rectangle
-from ovs_jax.stabilizers.path import Correction, Motion, Spans, smooth
+from ovs_jax.stabilizers.common.solver import Correction, Motion, SmoothingScales, smooth
 from ovs_jax.weights.load import load_model
 from tests.support import SIZE, identity_warps, psnr, shake, shifts
 
-stabilize_fast = partial(ovs_jax.stabilize, preset="fast")  # For what does not depend on the networks.
+stabilize_fast = partial(
+    ovs_jax.stabilize, preset="fast"
+)  # For what does not depend on the networks.
 UNTRAINED = FineConfig(network=UNetConfig())
 
 
@@ -31,7 +32,10 @@ def filmed(xs, seed=0):
     world = make_scene(1, (260, 1400), 1, shake=0, movers=0).frame(0)
     jolts = np.random.default_rng(seed).integers(-5, 6, (len(xs), 2))
     return np.stack(
-        [world[40 + dy :, 40 + int(x) + dx :][: SIZE[0], : SIZE[1]] for x, (dx, dy) in zip(xs, jolts, strict=True)]
+        [
+            world[40 + dy :, 40 + int(x) + dx :][: SIZE[0], : SIZE[1]]
+            for x, (dx, dy) in zip(xs, jolts, strict=True)
+        ]
     )
 
 
@@ -51,15 +55,24 @@ def test_the_same_input_gives_the_same_output(shaky, steady):
 
 
 def test_render_fills_the_border_with_the_true_scene(scene, shaky):
-    warps = np.stack([cv2.perspectiveTransform(identity_warps(1)[0], np.linalg.inv(each)) for each in scene.shake])
+    warps = np.stack(
+        [
+            cv2.perspectiveTransform(identity_warps(1)[0], np.linalg.inv(each))
+            for each in scene.shake
+        ]
+    )
     outside = ((warps < -1) | (warps > SIZE[::-1])).any(-1)
     assert outside.mean() > 0.02
     assert psnr(ovs_jax.render(shaky, warps)[outside], scene.steady().frames()[outside]) > 31
 
 
 def test_the_trained_presets_draw_a_truer_border_than_the_formula():
-    frames = make_scene(11, (260, 400), 16, shake=0.015, pan=(1.5, 0), parallax=1, movers=5).frames()
-    fast, standard, best = (true_border(frames, load_model(name))["OVS*"] for name in ("fast", "standard", "best"))
+    frames = make_scene(
+        11, (260, 400), 16, shake=0.015, pan=(1.5, 0), parallax=1, movers=5
+    ).frames()
+    fast, standard, best = (
+        true_border(frames, load_model(name))["OVS*"] for name in ("fast", "standard", "best")
+    )
     assert fast["psnr"] < min(standard["psnr"], best["psnr"])
     assert min(standard["border_sharpness"], best["border_sharpness"]) > 0.75
 
@@ -67,11 +80,16 @@ def test_the_trained_presets_draw_a_truer_border_than_the_formula():
 def test_render_follows_remaps_convention_and_keeps_own_pixels(shaky):
     np.testing.assert_array_equal(ovs_jax.render(shaky[:4], identity_warps(4)), shaky[:4])
     warps = identity_warps(4) * 0.75 + np.float32([20.25, 7.5])
-    expected = [cv2.remap(frame, warp, None, cv2.INTER_CUBIC) for frame, warp in zip(shaky, warps, strict=False)]
+    expected = [
+        cv2.remap(frame, warp, None, cv2.INTER_CUBIC)
+        for frame, warp in zip(shaky, warps, strict=False)
+    ]
     assert np.abs(np.int16(ovs_jax.render(shaky[:4], warps)) - expected).max() <= 1
 
 
-@pytest.mark.parametrize(("preset", "schedule", "least"), [("standard", "chained", 31), ("fast", "iterative", 27)])
+@pytest.mark.parametrize(
+    ("preset", "schedule", "least"), [("standard", "chained", 31), ("fast", "iterative", 27)]
+)
 def test_expand_shows_what_other_frames_saw_and_marks_it(scene, shaky, preset, schedule, least):
     model = load_model(preset, settings={"synthesis.schedule": schedule, "synthesis.rounds": 4})
     canvas, mask = ovs_jax.expand(shaky[:8], pad=40, preset=model)
@@ -86,7 +104,11 @@ def test_expand_shows_what_other_frames_saw_and_marks_it(scene, shaky, preset, s
 @pytest.mark.parametrize("rounds", [0, 1, 3])
 def test_k_rounds_reach_k_frames_and_unseen_pixels_can_stay_black(rounds):
     frames = make_scene(1, SIZE, 7, shake=0, pan=(6, 0), parallax=0, movers=0).frames()
-    settings = {"synthesis.schedule": "iterative", "synthesis.rounds": rounds, "synthesis.fill": False}
+    settings = {
+        "synthesis.schedule": "iterative",
+        "synthesis.rounds": rounds,
+        "synthesis.fill": False,
+    }
     canvas, mask = ovs_jax.expand(frames, pad=40, preset=load_model("fast", settings=settings))
     assert mask[3, 130].sum() == pytest.approx(320 + 2 * 6 * rounds, abs=2)
     assert not canvas[~mask].any()
@@ -99,7 +121,9 @@ def test_what_no_frame_saw_takes_the_nearest_pixel(shaky):
 
 
 def test_a_pan_keeps_an_even_speed_from_first_frame_to_last():
-    moves = shifts(stabilize_fast(filmed(4 * np.arange(140))))  # Long enough to be planned in several parts.
+    moves = shifts(
+        stabilize_fast(filmed(4 * np.arange(140)))
+    )  # Long enough to be planned in several parts.
     np.testing.assert_allclose(moves, np.broadcast_to((-4, 0), moves.shape), atol=0.5)
 
 
@@ -128,7 +152,9 @@ def test_most_shake_is_removed_behind_a_large_subject():
     subject = make_scene(7, (136, 176), 1).frame(0)[::-1]
     for t, frame in enumerate(frames):
         frame[8:144, 10 + 5 * t :][:, :176] = subject
-    before, after = (np.abs(shifts(clip[:, 156:])).mean() for clip in (frames, stabilize_fast(frames)))
+    before, after = (
+        np.abs(shifts(clip[:, 156:])).mean() for clip in (frames, stabilize_fast(frames))
+    )
     assert after < 0.3 * before, (before, after)
 
 
@@ -144,8 +170,14 @@ def test_smoothing_is_set_in_seconds():
 
 @pytest.mark.parametrize("kind", ["tripod", "featureless", "no smoothing"])
 def test_a_clip_with_nothing_to_remove_comes_out_as_it_went_in(shaky, kind):
-    frames = {"tripod": shaky[[0] * 6], "featureless": np.full_like(shaky[:6], 90), "no smoothing": shaky[:6]}[kind]
-    np.testing.assert_array_equal(ovs_jax.stabilize(frames, smoothing=0 if kind == "no smoothing" else None), frames)
+    frames = {
+        "tripod": shaky[[0] * 6],
+        "featureless": np.full_like(shaky[:6], 90),
+        "no smoothing": shaky[:6],
+    }[kind]
+    np.testing.assert_array_equal(
+        ovs_jax.stabilize(frames, smoothing=0 if kind == "no smoothing" else None), frames
+    )
 
 
 def test_black_bars_stay_where_they_are(shaky, steady):
@@ -159,10 +191,14 @@ def test_the_border_takes_the_exposure_of_its_frame(scene, shaky, preset):
     frames[4] += 70
     canvas, mask = ovs_jax.expand(frames, pad=40, preset=preset)
     border = mask[4] & ~np.pad(np.ones(SIZE, bool), 40)
-    assert np.mean(canvas[4][border]) == pytest.approx(np.mean(scene.frame(4, 40)[border] // 2 + 70), abs=1.5)
+    assert np.mean(canvas[4][border]) == pytest.approx(
+        np.mean(scene.frame(4, 40)[border] // 2 + 70), abs=1.5
+    )
 
 
-@pytest.mark.parametrize(("dtype", "scale", "preset"), [(np.uint16, 257, "standard"), (np.float64, 1 / 255, "fast")])
+@pytest.mark.parametrize(
+    ("dtype", "scale", "preset"), [(np.uint16, 257, "standard"), (np.float64, 1 / 255, "fast")]
+)
 def test_grey_frames_keep_their_type(shaky, dtype, scale, preset):
     gray = shaky[:8, ..., 1]
     output = ovs_jax.stabilize(list(gray.astype(dtype) * scale), preset=preset)
@@ -198,16 +234,20 @@ def test_bad_arguments_are_named(shaky, call, message):
 def test_the_path_solver_matches_a_dense_solve():
     moves, count = np.random.default_rng(0).normal(size=(30, 2)) @ (1, 1j), 30
     motion = Motion(np.ones(count, complex), moves, np.ones(count), np.ones(count, bool))
-    found = smooth(motion, Spans.alike(4), np.zeros(count), Correction.none()).e
+    found = smooth(motion, SmoothingScales.alike(4), np.zeros(count), Correction.none()).offset
     bend, path = np.diff(np.eye(count), 2, axis=0), np.cumsum(moves)
-    np.testing.assert_allclose(path - found, np.linalg.solve(np.eye(count) + 3.4**4 * bend.T @ bend, path), atol=1e-8)
+    np.testing.assert_allclose(
+        path - found, np.linalg.solve(np.eye(count) + 3.4**4 * bend.T @ bend, path), atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_largest_rectangle_matches_a_search_of_all(seed):
     valid = np.random.default_rng(seed).random((7, 9)) < 0.85
     boxes = (valid[top:bottom, left:right] for top, bottom, left, right in np.ndindex(8, 8, 10, 10))
-    left, top, width, height = np.round(np.multiply(largest_rectangle(valid), (9, 7, 9, 7))).astype(int)
+    left, top, width, height = np.round(np.multiply(largest_rectangle(valid), (9, 7, 9, 7))).astype(
+        int
+    )
     assert valid[top : top + height, left : left + width].all()
     assert width * height == max(box.size for box in boxes if box.all())
 

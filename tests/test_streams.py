@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ovs_jax.pipeline.streams import Backlog, read_once
+from ovs_jax.runtime.streams import Backlog, read_once
 
 
 @pytest.mark.parametrize(("lead", "readings"), [(0, 1), (4, 1), (6, 2), (30, 2)])
@@ -32,7 +32,9 @@ def test_readers_on_threads_each_get_every_item(kept):
 
 def test_a_long_backlog_keeps_its_order_and_little_in_memory():
     alive, backlog, popped = weakref.WeakValueDictionary(), Backlog(), []
-    for item in backlog.passing(alive.setdefault(number, np.array(number)) for number in range(3000)):
+    for item in backlog.passing(
+        alive.setdefault(number, np.array(number)) for number in range(3000)
+    ):
         if item % 3 == 0:
             popped.append(int(backlog.pop()))
     assert len(alive) <= 513

@@ -63,23 +63,32 @@ def trained(four_clips, tmp_path_factory):
 def test_the_update_does_not_depend_on_the_hardware(four_clips, trained, tmp_path, script, layout):
     clusters, devices = ([()], 8) if layout == "eight devices" else (loopback_pair(), 2)
     for process in [
-        script("train.py", *arguments(four_clips, tmp_path, 2), *cluster, devices=devices) for cluster in clusters
+        script("train.py", *arguments(four_clips, tmp_path, 2), *cluster, devices=devices)
+        for cluster in clusters
     ]:
         finish(process)
     # Adam's moments hold the gradients themselves; its steps are their signs, which rounding flips near zero.
     for item, tolerance in (("optimizer", 1e-6), ("variables", 2e-4)):
         one, many = (saved(workdir, 2, item) for workdir in (trained.with_name("short"), tmp_path))
-        jax.tree.map(lambda a, b, atol=tolerance: np.testing.assert_allclose(a, b, rtol=1e-3, atol=atol), one, many)
+        jax.tree.map(
+            lambda a, b, atol=tolerance: np.testing.assert_allclose(a, b, rtol=1e-3, atol=atol),
+            one,
+            many,
+        )
     assert np.abs(one["fine"]["params"]["refined_flow"]["kernel"]).max() > 1e-3
 
 
 @pytest.mark.jax_interfaces
-def test_a_killed_then_terminated_run_resumes_to_the_same_parameters(four_clips, trained, tmp_path, script):
+def test_a_killed_then_terminated_run_resumes_to_the_same_parameters(
+    four_clips, trained, tmp_path, script
+):
     first = script("train.py", *arguments(four_clips, tmp_path, 12))
     wait_for(tmp_path / "checkpoints/2", first)
     first.send_signal(signal.SIGKILL)
     finish(first, -signal.SIGKILL)
-    second = script("train.py", *arguments(four_clips, tmp_path, 1000), "validate_every=500", "log_every=1")
+    second = script(
+        "train.py", *arguments(four_clips, tmp_path, 1000), "validate_every=500", "log_every=1"
+    )
     assert any("train:" in line for line in second.stdout)
     second.send_signal(signal.SIGTERM)
     stopped_at = int(finish(second, 143).rpartition("saved step ")[2].split()[0])
@@ -97,7 +106,14 @@ def test_resuming_refuses_another_experiment(four_clips, trained, capsys):
 def test_tensorboard_gets_scalars_and_pictures(trained):
     events = b"".join(path.read_bytes() for path in (trained / "tensorboard").iterdir())
     assert all(
-        tag in events for tag in (b"train/loss", b"train/data_wait", b"validation/psnr", b"validation/ssim", b"PNG")
+        tag in events
+        for tag in (
+            b"train/loss",
+            b"train/data_wait",
+            b"validation/psnr",
+            b"validation/ssim",
+            b"PNG",
+        )
     )
 
 
@@ -105,14 +121,18 @@ def test_the_best_checkpoint_is_kept_and_is_the_one_that_loads(tmp_path):
     with checkpoints.open_checkpoints(tmp_path) as manager:
         for step, psnr in enumerate((20, 30, 25, None, 24, 23), 1):
             tree = {"step": np.array(step)}
-            checkpoints.save(manager, step, tree, tree, load_train_config(SMOKE), psnr and {"psnr": psnr})
+            checkpoints.save(
+                manager, step, tree, tree, load_train_config(SMOKE), psnr and {"psnr": psnr}
+            )
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["2", "5", "6"]
     assert checkpoints.read_best(tmp_path).variables["step"] == 2
 
 
 def test_a_flow_runs_best_checkpoint_has_the_least_endpoint_error(tmp_path):
     with checkpoints.open_checkpoints(tmp_path) as manager:
-        for step, scores in enumerate([{"psnr": 30}, *({"endpoint": error} for error in (2, 1, 3, 4))], 1):
+        for step, scores in enumerate(
+            [{"psnr": 30}, *({"endpoint": error} for error in (2, 1, 3, 4))], 1
+        ):
             tree = {"step": np.array(step)}
             checkpoints.save(manager, step, tree, tree, load_train_config(SMOKE), scores)
     assert checkpoints.read_best(tmp_path).variables["step"] == 3
@@ -126,7 +146,16 @@ def test_a_workdir_and_its_export_stabilise_and_evaluate(trained, shaky, video, 
     np.testing.assert_array_equal(ovs_jax.stabilize(shaky[:12], weights=weights), output)
     assert shake(output) < 0.1 * shake(shaky[:12])
     # Other weights under the same name are evaluated anew.
-    options = ["--nus_dir", str(video), "--out_dir", str(tmp_path), "--max_frames", "3", "--checkpoints", str(weights)]
+    options = [
+        "--nus_dir",
+        str(video),
+        "--out_dir",
+        str(tmp_path),
+        "--max_frames",
+        "3",
+        "--checkpoints",
+        str(weights),
+    ]
     options += ["--preset", "fast"]
     assert evaluate(options) == 0
     shutil.copy(ROOT / "tests/data/weights_v1.npz", weights)
@@ -145,7 +174,10 @@ def test_a_weights_file_never_runs_code_and_a_bad_one_is_named(trained, tmp_path
     newer = json.dumps({**json.loads(str(good["header.json"])), "version": 99})
     np.savez(tmp_path / "object.npz", **good, trap=np.array(Trap()))
     np.savez(tmp_path / "newer.npz", **{**good, "header.json": newer})
-    np.savez(tmp_path / "partial.npz", **{key: value for key, value in good.items() if "affinity" not in key})
+    np.savez(
+        tmp_path / "partial.npz",
+        **{key: value for key, value in good.items() if "affinity" not in key},
+    )
     (tmp_path / "pickle.npz").write_bytes(pickle.dumps(Trap()))
     for name, cause in (
         ("object", "damaged"),
@@ -171,7 +203,9 @@ def test_weights_of_format_version_2_keep_the_full_grid_under_a_halved_preset():
 
 
 @pytest.mark.parametrize(("version", "source"), [(1, {}), (2, {"data.source": "scenes"})])
-def test_a_run_from_before_the_presets_were_halved_trains_on_with_its_own_file(version, source, four_clips, tmp_path):
+def test_a_run_from_before_the_presets_were_halved_trains_on_with_its_own_file(
+    version, source, four_clips, tmp_path
+):
     workdir = shutil.copytree(ROOT / f"tests/data/run_v{version}", tmp_path / "run")
     config = load_train_config(SMOKE, {**source, "steps": 12})
     assert config.pipeline.fine.halved
@@ -179,7 +213,9 @@ def test_a_run_from_before_the_presets_were_halved_trains_on_with_its_own_file(v
     assert saved(workdir, 12, "optimizer")["fine"][0]["count"] == 12
     before, after = (read_model(workdir / "checkpoints" / step) for step in ("10", "12"))
     assert not after.config.fine.halved
-    old, new = (model.variables["fine"]["params"]["refined_flow"]["kernel"] for model in (before, after))
+    old, new = (
+        model.variables["fine"]["params"]["refined_flow"]["kernel"] for model in (before, after)
+    )
     assert 0 < np.abs(new - old).max() < 3 * config.optimizer.learning_rate < np.abs(old).max()
 
 
@@ -187,7 +223,9 @@ def test_a_run_from_before_the_presets_were_halved_trains_on_with_its_own_file(v
 @pytest.mark.jax_interfaces
 def test_a_checkpoint_of_an_earlier_format_opens_and_resumes(version, tmp_path):
     workdir = shutil.copytree(ROOT / f"tests/data/run_v{version}", tmp_path / "run")
-    config = build(TrainConfig, json.loads((workdir / "checkpoints/10/header/metadata").read_bytes())["config"])
+    config = build(
+        TrainConfig, json.loads((workdir / "checkpoints/10/header/metadata").read_bytes())["config"]
+    )
     with checkpoints.open_checkpoints(workdir) as manager:
         variables, optimizer = checkpoints.restore(manager, 10, state_shapes(config), config)
     assert optimizer["fine"][0].count == 10

@@ -8,7 +8,7 @@ import pytest
 
 import ovs_jax
 from ovs_jax.cli.main import main
-from ovs_jax.evaluation.metrics import score
+from ovs_jax.metrics.scores import score
 from ovs_jax.orientation import Orientation
 from ovs_jax.video.source import open_source
 from ovs_jax.video.writer import write_rgb
@@ -58,18 +58,24 @@ def test_a_matrix_made_at_another_size_means_the_same_view():
 def test_a_small_map_is_read_in_either_unit(unit):
     whole = cv2.perspectiveTransform(PIXELS, FORWARD)
     small = cv2.resize(whole, (80, 45))
-    np.testing.assert_allclose(shown((small + 0.5) / 4 - 0.5 if unit[0] == "i" else small), whole, atol=0.02)
+    np.testing.assert_allclose(
+        shown((small + 0.5) / 4 - 0.5 if unit[0] == "i" else small), whole, atol=0.02
+    )
 
 
 @pytest.mark.parametrize("shape", [SIZE, (32, 32)])
 @pytest.mark.parametrize("align_corners", [False, True])
 def test_grids_follow_the_definition_of_grid_sample(shape, align_corners):
     def affine_grid(rows, columns):
-        axes = (np.linspace(-1, 1, n) * (1 if align_corners else (n - 1) / n) for n in (columns, rows))
+        axes = (
+            np.linspace(-1, 1, n) * (1 if align_corners else (n - 1) / n) for n in (columns, rows)
+        )
         return np.dstack(np.meshgrid(*axes)) @ np.array([[0.9, 0.1], [-0.05, 1.1]]) + (0.02, -0.07)
 
     found = shown(affine_grid(*shape), "grid-corners" if align_corners else "grid")
-    np.testing.assert_allclose(found, grid_sample_points(affine_grid(*SIZE), align_corners), atol=0.01)
+    np.testing.assert_allclose(
+        found, grid_sample_points(affine_grid(*SIZE), align_corners), atol=0.01
+    )
 
 
 def test_a_meshs_vertices_span_the_frame():
@@ -100,14 +106,24 @@ def test_bad_warps_are_named(shaky, warps, convention, message):
         ovs_jax.render(shaky[:2], warps, convention=convention, preset="fast")
 
 
-@pytest.mark.parametrize("turn", [Orientation(1), Orientation(0, mirrored=True), Orientation(3, mirrored=True)])
+@pytest.mark.parametrize(
+    "turn", [Orientation(1), Orientation(0, mirrored=True), Orientation(3, mirrored=True)]
+)
 def test_a_turned_warp_draws_the_turned_picture(shaky, turn):
     def draw(image, warp):
         size = np.array(image.shape[1::-1], np.float32)
-        return cv2.remap(image, identity_warps(1, image.shape[:2])[0] + dense(warp, image.shape[:2]) * size, None, 1)
+        return cv2.remap(
+            image,
+            identity_warps(1, image.shape[:2])[0] + dense(warp, image.shape[:2]) * size,
+            None,
+            1,
+        )
 
     (warp,) = convert(FORWARD[None], SIZE)
-    assert psnr(draw(turn.image(shaky[0]).copy(), turn.flow(warp)), turn.image(draw(shaky[0], warp))) > 50
+    assert (
+        psnr(draw(turn.image(shaky[0]).copy(), turn.flow(warp)), turn.image(draw(shaky[0], warp)))
+        > 50
+    )
     np.testing.assert_array_equal(turn.inverse().flow(turn.flow(warp)), warp)
 
 
@@ -118,9 +134,17 @@ def test_our_warps_reproduce_the_result_and_map_its_points(shaky, tmp_path):
     warps = ovs_jax.load_warps(tmp_path / "warps.npz")
     np.testing.assert_array_equal(ovs_jax.render(frames, warps, preset="fast"), steady)
     maps, synthesized = warps.maps(3), warps.synthesized(3)
-    assert psnr(cv2.remap(frames[3], maps, None, cv2.INTER_CUBIC)[50:-50, 20:-20], steady[3, 50:-50, 20:-20]) > 45
+    assert (
+        psnr(
+            cv2.remap(frames[3], maps, None, cv2.INTER_CUBIC)[50:-50, 20:-20],
+            steady[3, 50:-50, 20:-20],
+        )
+        > 45
+    )
     assert 0 < synthesized.mean() < 0.1
-    np.testing.assert_array_equal(synthesized[30:-30], (np.abs(maps - (159.5, 119.5)) > (160, 90)).any(-1)[30:-30])
+    np.testing.assert_array_equal(
+        synthesized[30:-30], (np.abs(maps - (159.5, 119.5)) > (160, 90)).any(-1)[30:-30]
+    )
     np.testing.assert_allclose(warps.to_input(3, (200, 100)), maps[100, 200], atol=1e-3)
     np.testing.assert_allclose(warps.to_output(3, maps[100, 200]), (200, 100), atol=1e-3)
     with pytest.raises(ovs_jax.InputError, match="another clip"):
@@ -131,16 +155,29 @@ def test_the_command_line_saves_and_applies_warps(video, tmp_path, capsys):
     def run(*arguments):
         return main([*map(str, arguments), "--preset", "fast", "--overwrite", "-q"])
 
-    assert run("stabilize", video, "-o", tmp_path / "a.mp4", "--save-warps", tmp_path / "w.npz") == 0
+    assert (
+        run("stabilize", video, "-o", tmp_path / "a.mp4", "--save-warps", tmp_path / "w.npz") == 0
+    )
     assert run("render", video, "-o", tmp_path / "b.mp4", "--warps", tmp_path / "w.npz") == 0
     assert (tmp_path / "a.mp4").read_bytes() == (tmp_path / "b.mp4").read_bytes()
     # The file also fits the same clip as arrays.
-    assert len(ovs_jax.render(open_source(video).rgb(), ovs_jax.load_warps(tmp_path / "w.npz"), preset="fast")) == 12
+    assert (
+        len(
+            ovs_jax.render(
+                open_source(video).rgb(), ovs_jax.load_warps(tmp_path / "w.npz"), preset="fast"
+            )
+        )
+        == 12
+    )
     np.save(tmp_path / "short.npy", [np.eye(3)] * 11)
     with np.load(tmp_path / "w.npz") as file:
         newer = json.dumps({**json.loads(str(file["header.json"])), "version": 99})
         np.savez(tmp_path / "newer.npz", **{**file, "header.json": newer})
-    for name, cause in (("short.npy", "only 11 warps"), ("newer.npz", "upgrade"), ("a.mp4", "not an ovs-jax warp")):
+    for name, cause in (
+        ("short.npy", "only 11 warps"),
+        ("newer.npz", "upgrade"),
+        ("a.mp4", "not an ovs-jax warp"),
+    ):
         assert run("render", video, "-o", tmp_path / "c.mp4", "--warps", tmp_path / name) == 1
         assert cause in capsys.readouterr().err
     assert not (tmp_path / "c.mp4").exists()
@@ -166,20 +203,44 @@ def test_refill_gives_the_same_path_at_full_frame(scene, shaky, kind):
         bend = 0 if kind == "black borders" else 1.5 * np.sin(PIXELS[..., ::-1] / 60 + t / 2)
         maps = cv2.perspectiveTransform(np.float32(output + bend), np.linalg.inv(camera))
         results.append(cv2.remap(frame, maps, None, cv2.INTER_CUBIC))
-    smaller = results if kind == "black borders" else [cv2.resize(each, (256, 192)) for each in results]
+    smaller = (
+        results if kind == "black borders" else [cv2.resize(each, (256, 192)) for each in results]
+    )
     output = ovs_jax.refill(frames, smaller, preset="fast")
     scores = score(frames, output)
     assert (scores["cropping"], scores["holes"]) == pytest.approx((1, 0), abs=0.01)
     assert scores["jitter"] < 1.1 * score(frames, results)["jitter"] + 0.02
     # The bend, which no homography holds, is there too.
     corner = np.s_[:, 30:80, 40:140]
-    expected = 0 * shifts(output) if kind == "black borders" else shifts(np.array(results)[:, 18:78, 16:136]) / 1.2
+    expected = (
+        0 * shifts(output)
+        if kind == "black borders"
+        else shifts(np.array(results)[:, 18:78, 16:136]) / 1.2
+    )
     np.testing.assert_allclose(shifts(output[corner]), expected, atol=0.3)
 
 
 def test_refill_refuses_videos_that_do_not_correspond(video, shaky, tmp_path, capsys):
-    for name, frames, cause in (("other", 255 - shaky[:12, ::-1], "match no part"), ("short", shaky[:9], "after 9")):
+    for name, frames, cause in (
+        ("other", 255 - shaky[:12, ::-1], "match no part"),
+        ("short", shaky[:9], "after 9"),
+    ):
         write_rgb(np.ascontiguousarray(frames), tmp_path / f"{name}.mp4")
-        assert main(["refill", str(video), str(tmp_path / f"{name}.mp4"), "-o", str(tmp_path / "out.mp4")]) == 1
-        assert all(text in error for error in [capsys.readouterr().err] for text in ("do not correspond", cause))
+        assert (
+            main(
+                [
+                    "refill",
+                    str(video),
+                    str(tmp_path / f"{name}.mp4"),
+                    "-o",
+                    str(tmp_path / "out.mp4"),
+                ]
+            )
+            == 1
+        )
+        assert all(
+            text in error
+            for error in [capsys.readouterr().err]
+            for text in ("do not correspond", cause)
+        )
     assert not (tmp_path / "out.mp4").exists()

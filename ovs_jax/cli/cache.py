@@ -30,7 +30,9 @@ def cache_compiled_code() -> None:
 
 def prune(folder: Path, most_bytes: int) -> None:
     """Deletes the files that were used longest ago, until the rest fit."""
-    with contextlib.suppress(OSError):  # The folder may not exist yet, or another run may be pruning it.
+    with contextlib.suppress(
+        OSError
+    ):  # The folder may not exist yet, or another run may be pruning it.
         files = [(entry.stat(), entry.path) for entry in os.scandir(folder)]
         total = 0
         for stat, path in sorted(files, key=lambda file: -max(file[0].st_atime, file[0].st_mtime)):
@@ -39,11 +41,15 @@ def prune(folder: Path, most_bytes: int) -> None:
                 Path(path).unlink()
 
 
-def _mend_or_show(folder: Path, show: Any, message: Warning | str, *details: Any, **named: Any) -> None:
+def _mend_or_show(
+    folder: Path, show: Any, message: Warning | str, *details: Any, **named: Any
+) -> None:
     """Shows a warning, unless it is about a damaged entry. That is deleted, and JAX then stores it anew."""
     damaged = _UNREADABLE.match(str(message))
     if damaged is None:
         return show(message, *details, **named)
     with contextlib.suppress(OSError):
-        for entry in folder.glob(f"{glob.escape(damaged[1])}-*-cache"):  # The warning names only the function.
+        for entry in folder.glob(
+            f"{glob.escape(damaged[1])}-*-cache"
+        ):  # The warning names only the function.
             entry.unlink()

@@ -26,7 +26,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("--nus_dir", type=Path, required=True, metavar="DIR", help="NUS as unpacked, or any folder of clips")
+    add(
+        "--nus_dir",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="NUS as unpacked, or any folder of clips",
+    )
     add("--out_dir", type=Path, default=Path("results"), metavar="DIR", help="default: results")
     add("--max_frames", type=positive, metavar="N", help="of each clip (default: all)")
     add_pipeline_options(parser)
@@ -40,25 +46,42 @@ def main(arguments: Sequence[str] | None = None) -> int:
         metavar="NAME",
     )
     add_list("--peers", "folders of other methods' result videos", metavar="[NAME=]DIR")
-    add("--vidstab", action="store_true", help="add a row for vid.stab; needs an ffmpeg that has it")
+    add(
+        "--vidstab", action="store_true", help="add a row for vid.stab; needs an ffmpeg that has it"
+    )
     add_list("--ablations", "Table 2 and Table 3", choices=("alignment", "iterations"))
-    add_list("--checkpoints", "Table 6: workdirs or weights files, a row each", type=Path, metavar="PATH")
+    add_list(
+        "--checkpoints", "Table 6: workdirs or weights files, a row each", type=Path, metavar="PATH"
+    )
     add("--true_border", action="store_true", help="add the true-border test, with flicker")
-    add("--deepstab_dir", type=Path, metavar="DIR", help="Table 2's PSNR and SSIM, on DeepStab or any folder of videos")
-    add("--validation_pairs", type=positive, default=64, metavar="N", help="crops from that folder (default: 64)")
+    add(
+        "--deepstab_dir",
+        type=Path,
+        metavar="DIR",
+        help="Table 2's PSNR and SSIM, on DeepStab or any folder of videos",
+    )
+    add(
+        "--validation_pairs",
+        type=positive,
+        default=64,
+        metavar="N",
+        help="crops from that folder (default: 64)",
+    )
     add_cluster_options(parser)
     options = parser.parse_args(arguments)
     return run("evaluate.py", lambda: _evaluate(options))
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    from ovs_jax.devices import join
+    from ovs_jax.runtime.devices import join
 
     join(cluster_of(options))
     cache_compiled_code()
     from ovs_jax.evaluation.evaluate import Evaluation, evaluate
 
-    job = Evaluation(**{field.name: getattr(options, field.name) for field in dataclasses.fields(Evaluation)})
+    job = Evaluation(
+        **{field.name: getattr(options, field.name) for field in dataclasses.fields(Evaluation)}
+    )
     with needs_train_extra():
         failed = evaluate(job)
     if failed:

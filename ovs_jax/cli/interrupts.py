@@ -10,7 +10,9 @@ from collections.abc import Callable
 from types import FrameType
 
 _STATUS = 130
-_CLEANING_SECONDS = 5  # A repeated signal is ignored for this long, so that it cannot cut the clean-up short.
+_CLEANING_SECONDS = (
+    5  # A repeated signal is ignored for this long, so that it cannot cut the clean-up short.
+)
 
 
 def run_interruptibly(program: str, action: Callable[[], int]) -> int:
@@ -19,14 +21,18 @@ def run_interruptibly(program: str, action: Callable[[], int]) -> int:
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         nonlocal interrupted_at
-        if _is_importing(frame):  # An extension module that is interrupted while it loads can crash.
+        if _is_importing(
+            frame
+        ):  # An extension module that is interrupted while it loads can crash.
             threading.Timer(0.05, _thread.interrupt_main, [number]).start()
         elif time.monotonic() > interrupted_at + _CLEANING_SECONDS:
             interrupted_at = time.monotonic()
             raise KeyboardInterrupt
 
     signals = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-    signals = [each for each in signals if signal.getsignal(each) != signal.SIG_IGN]  # As under nohup.
+    signals = [
+        each for each in signals if signal.getsignal(each) != signal.SIG_IGN
+    ]  # As under nohup.
     afterwards = {each: signal.signal(each, interrupt) for each in signals}
     try:
         return action()

@@ -15,7 +15,7 @@ from ovs_jax.cli.interrupts import run_interruptibly
 from ovs_jax.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from ovs_jax.devices import Cluster
+    from ovs_jax.runtime.devices import Cluster
 
 
 class Parser(argparse.ArgumentParser):
@@ -44,7 +44,11 @@ def run(program: str, action: Callable[[], int | None]) -> int:
 
 def describe_error(error: InputError | OSError) -> str:
     """Its cause, without an error number."""
-    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+    return (
+        f"{error.filename}: {error.strerror}"
+        if isinstance(error, OSError) and error.filename
+        else str(error)
+    )
 
 
 def complain(program: str, message: str) -> None:
@@ -64,9 +68,11 @@ def share_cores(*, mostly_codecs: bool) -> None:
 
 def cluster_of(options: argparse.Namespace) -> "Cluster":
     """What the options of `add_cluster_options` say."""
-    from ovs_jax.devices import Cluster
+    from ovs_jax.runtime.devices import Cluster
 
-    return Cluster(options.distributed, options.coordinator, options.num_processes, options.process_id)
+    return Cluster(
+        options.distributed, options.coordinator, options.num_processes, options.process_id
+    )
 
 
 @contextlib.contextmanager

@@ -27,10 +27,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--config", type=Path, required=True, metavar="FILE", help="an experiment, as in configs/")
-    parser.add_argument("--data_dir", type=Path, metavar="DIR", help="DeepStab, or any folder of videos")
-    parser.add_argument("--workdir", type=Path, required=True, metavar="DIR", help="for checkpoints and logs")
-    parser.add_argument("--steps", type=positive, metavar="N", help="the run's total; may be raised on resuming")
+    parser.add_argument(
+        "--config", type=Path, required=True, metavar="FILE", help="an experiment, as in configs/"
+    )
+    parser.add_argument(
+        "--data_dir", type=Path, metavar="DIR", help="DeepStab, or any folder of videos"
+    )
+    parser.add_argument(
+        "--workdir", type=Path, required=True, metavar="DIR", help="for checkpoints and logs"
+    )
+    parser.add_argument(
+        "--steps", type=positive, metavar="N", help="the run's total; may be raised on resuming"
+    )
     add_cluster_options(parser)
     options, rest = parser.parse_known_args(arguments)
     return run("train.py", lambda: _train(options, rest))
@@ -50,11 +58,12 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
 
 def _train(options: argparse.Namespace, rest: Sequence[str]) -> int:
     config = load_train_config(
-        options.config, {**parse_overrides(rest), **({"steps": options.steps} if options.steps else {})}
+        options.config,
+        {**parse_overrides(rest), **({"steps": options.steps} if options.steps else {})},
     )
     if options.data_dir and not options.data_dir.is_dir():
         raise InputError(f"{options.data_dir}: no such folder")
-    from ovs_jax.devices import join
+    from ovs_jax.runtime.devices import join
 
     join(cluster_of(options))
     cache_compiled_code()

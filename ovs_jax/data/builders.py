@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from ovs_jax.data.config import DataConfig
 from ovs_jax.errors import InputError
-from ovs_jax.pipeline.streams import parallel_map
+from ovs_jax.runtime.streams import parallel_map
 from ovs_jax.video.folders import find_videos
 from ovs_jax.video.source import open_source
 
@@ -34,13 +34,24 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
 
     VERSION: ClassVar = tfds.core.Version("2.0.0")
 
-    def __init__(self, folder: Path, config: DataConfig, window: int | None, cache_dir: Path) -> None:
+    def __init__(
+        self, folder: Path, config: DataConfig, window: int | None, cache_dir: Path
+    ) -> None:
         self.folder, self.clips, self.window = folder, self.find_clips(folder), window
         self.short_side, self.max_frames = config.short_side, config.max_frames
-        stats = [(str(clip.relative_to(folder)), clip.stat().st_size, clip.stat().st_mtime_ns) for clip in self.clips]
+        stats = [
+            (str(clip.relative_to(folder)), clip.stat().st_size, clip.stat().st_mtime_ns)
+            for clip in self.clips
+        ]
         recipe = (stats, self.short_side, self.max_frames, window)
-        name = hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]  # Changed clips are prepared anew.
-        super().__init__(data_dir=cache_dir, config=tfds.core.BuilderConfig(name=name), file_format="array_record")
+        name = hashlib.sha256(repr(recipe).encode()).hexdigest()[
+            :16
+        ]  # Changed clips are prepared anew.
+        super().__init__(
+            data_dir=cache_dir,
+            config=tfds.core.BuilderConfig(name=name),
+            file_format="array_record",
+        )
 
     def find_clips(self, folder: Path) -> list[Path]:
         """The clips to use, in a fixed order."""
@@ -59,19 +70,29 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
         readable = [clip for clip in self.clips if _is_long_enough(clip, self.window or 2)]
         if len(readable) < 2:
-            raise InputError(f"{self.folder}: training and validation need a readable clip each; found {len(readable)}")
+            raise InputError(
+                f"{self.folder}: training and validation need a readable clip each; found {len(readable)}"
+            )
         # A split for each clip: TFDS holds a split in memory, and cannot spill it to disk without TensorFlow.
         training, validation = self.split(readable)
         clips = [*training, *validation]
-        encoded = iter(tqdm(parallel_map(self._encode_clip, clips), "Preparing", len(clips), unit="clip"))
+        encoded = iter(
+            tqdm(parallel_map(self._encode_clip, clips), "Preparing", len(clips), unit="clip")
+        )
         return {
-            f"{'train' if clip in training else 'validation'}_{number:06}": self._generate_examples(clip, encoded)
+            f"{'train' if clip in training else 'validation'}_{number:06}": self._generate_examples(
+                clip, encoded
+            )
             for number, clip in enumerate(clips)
         }
 
-    def _generate_examples(self, clip: Path, encoded: Iterator[list[bytes]]) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _generate_examples(
+        self, clip: Path, encoded: Iterator[list[bytes]]
+    ) -> Iterator[tuple[int, dict[str, Any]]]:
         # Windows overlap by half, and are whole.
-        length, hop, least = (self.window, self.window // 2, self.window) if self.window else (_RUN, _RUN, 2)
+        length, hop, least = (
+            (self.window, self.window // 2, self.window) if self.window else (_RUN, _RUN, 2)
+        )
         name, frames = str(clip.relative_to(self.folder)).encode(errors="replace"), next(encoded)
         for start in range(0, len(frames) - least + 1, hop):
             yield start, {"clip": name, "frames": frames[start : start + length]}
@@ -86,7 +107,9 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
     def _encode(self, frame: np.ndarray) -> bytes:
         if (scale := self.short_side / min(frame.shape[:2])) < 1:
             frame = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        return cv2.imencode(".jpg", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+        return cv2.imencode(
+            ".jpg", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95]
+        )[1].tobytes()
 
 
 class DeepStab(VideoFolder):
@@ -118,25 +141,36 @@ class Split(Sequence[Any]):
         return self._parts[part][index - self._starts[part]]
 
 
-def prepare(folder: Path, config: DataConfig, window: int | None = None) -> dict[str, Sequence[Any]]:
+def prepare(
+    folder: Path, config: DataConfig, window: int | None = None
+) -> dict[str, Sequence[Any]]:
     """The "train" and "validation" examples of a folder, prepared on first use and then read by index.
     They are runs to draw pairs from, or runs of exactly `window` frames."""
     is_deepstab = any(clip.parent.name.lower() == "unstable" for clip in find_videos(folder))
     cache = (
-        Path(config.cache_dir).expanduser() if config.cache_dir else platformdirs.user_cache_path("ovs-jax") / "data"
+        Path(config.cache_dir).expanduser()
+        if config.cache_dir
+        else platformdirs.user_cache_path("ovs-jax") / "data"
     )
     cache.mkdir(parents=True, exist_ok=True)
     tfds.disable_progress_bar()
-    tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Otherwise a builder asks Google's bucket for its description.
+    tfds.core.utils.gcs_utils._is_gcs_disabled = (
+        True  # Otherwise a builder asks Google's bucket for its description.
+    )
     shuffle.MAX_MEM_BUFFER_SIZE = math.inf
     logging.getLogger("absl").setLevel(logging.ERROR)
     # Processes that share a disk prepare once. The progress bars are on stderr; TFDS's own prints speak of downloads.
     with FileLock(cache / "prepare.lock"), contextlib.redirect_stdout(io.StringIO()):
         builder = (DeepStab if is_deepstab else VideoFolder)(folder, config, window, cache)
-        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        builder.download_and_prepare(
+            download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+        )
     clips = sorted(builder.as_data_source().items())
     return {
-        split: Split([runs for name, runs in clips if name.startswith(split)], (split, folder, config, window))
+        split: Split(
+            [runs for name, runs in clips if name.startswith(split)],
+            (split, folder, config, window),
+        )
         for split in ("train", "validation")
     }
 

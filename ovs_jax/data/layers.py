@@ -11,7 +11,9 @@ _MOST_OBJECTS = 5
 _MOTION = (0.3, 8.0)
 # In this share of the pairs it has aligned the background almost exactly, and only objects move.
 _ALIGNED_SHARE, _ALIGNED_MOTION = 0.4, 0.06
-_OUTLINE_MARGIN = 32  # Outlines are drawn this many pixels past the picture, so that objects can move into it.
+_OUTLINE_MARGIN = (
+    32  # Outlines are drawn this many pixels past the picture, so that objects can move into it.
+)
 
 
 class LayeredPair(NamedTuple):
@@ -19,10 +21,14 @@ class LayeredPair(NamedTuple):
 
     first: np.ndarray  # (H, W, 3), 8-bit RGB.
     second: np.ndarray
-    flow: np.ndarray  # (H, W, 2): where each pixel of `first` lies in `second`, as (x, y) offsets in pixels.
+    flow: (
+        np.ndarray
+    )  # (H, W, 2): where each pixel of `first` lies in `second`, as (x, y) offsets in pixels.
 
 
-def layered_pair(textures: Sequence[np.ndarray], size: tuple[int, int], rng: np.random.Generator) -> LayeredPair:
+def layered_pair(
+    textures: Sequence[np.ndarray], size: tuple[int, int], rng: np.random.Generator
+) -> LayeredPair:
     """Moves a background and a few objects in front of it, and films them twice with an imperfect camera.
 
     Every layer is laid out in the second picture. The first picture reads it at p + flow(p), so the flow is exact.
@@ -34,11 +40,15 @@ def layered_pair(textures: Sequence[np.ndarray], size: tuple[int, int], rng: np.
     """
     pixels = np.dstack(np.meshgrid(np.arange(size[1]), np.arange(size[0]))).astype(np.float32)
     motion = np.exp(rng.uniform(*np.log(_MOTION)))
-    background_motion = rng.exponential(_ALIGNED_MOTION) if rng.random() < _ALIGNED_SHARE else motion
+    background_motion = (
+        rng.exponential(_ALIGNED_MOTION) if rng.random() < _ALIGNED_SHARE else motion
+    )
     background_flow = flow = _smooth_flow(pixels, background_motion, rng)
     first, second = _cut_texture(textures, pixels, flow, rng)
     for _ in range(rng.integers(_MOST_OBJECTS + 1)):
-        object_flow = background_flow * rng.uniform(0, 1.2) + _smooth_flow(pixels, motion * rng.uniform(0.3, 1.2), rng)
+        object_flow = background_flow * rng.uniform(0, 1.2) + _smooth_flow(
+            pixels, motion * rng.uniform(0.3, 1.2), rng
+        )
         object_first, object_second = _cut_texture(textures, pixels, object_flow, rng)
         outline = _outline(size, rng)
         alpha_first = _sample(outline, pixels + object_flow + _OUTLINE_MARGIN)[..., None] / 255
@@ -57,7 +67,9 @@ def _smooth_flow(pixels: np.ndarray, spread: float, rng: np.random.Generator) ->
     gradient = rng.normal(0, spread * rng.uniform(0, 1) / max(height, width), (2, 2))
     affine = (pixels - (width / 2, height / 2)) @ gradient
     spacing = rng.integers(24, 96)
-    knots = rng.normal(0, min(spread, 3) * rng.exponential(0.15), (height // spacing + 2, width // spacing + 2, 2))
+    knots = rng.normal(
+        0, min(spread, 3) * rng.exponential(0.15), (height // spacing + 2, width // spacing + 2, 2)
+    )
     ripple = cv2.resize(knots, (width, height), interpolation=cv2.INTER_CUBIC)
     return shift + affine + ripple
 
@@ -72,7 +84,9 @@ def _cut_texture(
     to_texture = rotation * rng.uniform(0.7, 1.4)
     center = rng.uniform(0.15, 0.85, 2) * texture.shape[1::-1]
     centered = pixels - np.array(pixels.shape[1::-1]) / 2
-    return _sample(texture, center + (centered + flow) @ to_texture), _sample(texture, center + centered @ to_texture)
+    return _sample(texture, center + (centered + flow) @ to_texture), _sample(
+        texture, center + centered @ to_texture
+    )
 
 
 def _outline(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
@@ -80,7 +94,9 @@ def _outline(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     corners = rng.integers(3, 12)
     angles = 2 * np.pi * (np.arange(corners) + rng.uniform(0, 0.8, corners)) / corners
     points = np.stack([np.cos(angles), np.sin(angles)], -1) * rng.uniform(0.4, 1, (corners, 1))
-    for _ in range(rng.choice([0, 3])):  # Cutting every corner three times rounds a polygon into a blob.
+    for _ in range(
+        rng.choice([0, 3])
+    ):  # Cutting every corner three times rounds a polygon into a blob.
         edges = np.roll(points, -1, 0) - points
         points = np.stack([points + edges / 4, points + 3 * edges / 4], 1).reshape(-1, 2)
     length = min(size) * rng.uniform(0.15, 0.8)
@@ -95,7 +111,9 @@ def _outline(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
 
 def _sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Reads an 8-bit image at (H, W, 2) points, bicubically, mirroring it at its edges."""
-    sampled = cv2.remap(image, points.astype(np.float32), None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    sampled = cv2.remap(
+        image, points.astype(np.float32), None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+    )
     return sampled.astype(np.float32)
 
 

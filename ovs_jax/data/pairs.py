@@ -17,7 +17,9 @@ class Pair(NamedTuple):
     neighbor: np.ndarray
 
 
-def draw_pair(runs: Sequence[Any], number: int, seed: tuple[int, int], config: DataConfig, pad: int) -> Pair:
+def draw_pair(
+    runs: Sequence[Any], number: int, seed: tuple[int, int], config: DataConfig, pad: int
+) -> Pair:
     """A random crop of two nearby frames, from the prepared `runs` or, if there are none, from a generated scene."""
     rng = np.random.default_rng((*seed, 0, number))
     if not len(runs) or rng.random() < config.scenes:
@@ -29,7 +31,10 @@ def draw_pair(runs: Sequence[Any], number: int, seed: tuple[int, int], config: D
     size = np.array(config.crop) + 2 * pad
     if (scale := max(size / images[0].shape[:2])) > 1:  # A small clip is scaled up, not dropped.
         larger = np.maximum(np.round(np.array(images[0].shape[:2]) * scale).astype(int), size)
-        images = [cv2.resize(image, larger[::-1].tolist(), interpolation=cv2.INTER_CUBIC) for image in images]
+        images = [
+            cv2.resize(image, larger[::-1].tolist(), interpolation=cv2.INTER_CUBIC)
+            for image in images
+        ]
     top, left = (int(rng.integers(room + 1)) for room in images[0].shape[:2] - size)
     reference, neighbor = (image[top : top + size[0], left : left + size[1]] for image in images)
     return Pair(reference, neighbor)
@@ -46,7 +51,9 @@ def decode(frame: bytes) -> np.ndarray:
     return cv2.imdecode(np.frombuffer(frame, np.uint8), cv2.IMREAD_COLOR_RGB)
 
 
-def random_scene(rng: np.random.Generator, config: DataConfig, frames: int, speed: float = 1) -> Scene:
+def random_scene(
+    rng: np.random.Generator, config: DataConfig, frames: int, speed: float = 1
+) -> Scene:
     """A generated scene of the centre's size, whose pan is scaled by `speed`."""
     pan = rng.normal(0, (0.01, 0.003)) * config.crop[1] * speed
     return make_scene(

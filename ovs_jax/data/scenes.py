@@ -35,7 +35,9 @@ class Scene:
 
     def steady(self) -> "Scene":
         """The same scene from the camera's intended path."""
-        return dataclasses.replace(self, shake=np.broadcast_to(np.eye(3), self.shake.shape), bob=0 * self.bob)
+        return dataclasses.replace(
+            self, shake=np.broadcast_to(np.eye(3), self.shake.shape), bob=0 * self.bob
+        )
 
     def frame(self, t: int, pad: int = 0) -> np.ndarray:
         """Frame `t` as 8-bit RGB, with `pad` pixels of the true border on every side."""
@@ -43,7 +45,9 @@ class Scene:
         for layer in self.layers:
             seen = self._view(layer, t, pad)
             clear = cv2.cvtColor(255 - seen[..., 3], cv2.COLOR_GRAY2RGB)
-            image = cv2.add(cv2.multiply(image, clear, scale=1 / 255), cv2.cvtColor(seen, cv2.COLOR_RGBA2RGB))
+            image = cv2.add(
+                cv2.multiply(image, clear, scale=1 / 255), cv2.cvtColor(seen, cv2.COLOR_RGBA2RGB)
+            )
         return image
 
     def frames(self, pad: int = 0) -> np.ndarray:
@@ -56,13 +60,20 @@ class Scene:
         pixels = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
         flow = np.zeros_like(pixels)
         for layer in self.layers:
-            motion = np.linalg.inv(self._to_texture(layer, other, pad)) @ self._to_texture(layer, t, pad)
+            motion = np.linalg.inv(self._to_texture(layer, other, pad)) @ self._to_texture(
+                layer, t, pad
+            )
             covered = self._view(layer, t, pad)[..., 3:] > 127
             np.copyto(flow, cv2.perspectiveTransform(pixels, motion) - pixels, where=covered)
         return flow
 
     def _to_texture(self, layer: Layer, t: int, pad: int) -> np.ndarray:
-        return layer.placement[t] @ _shift(self.bob[t] * layer.nearness) @ self.shake[t] @ _shift(np.full(2, -pad))
+        return (
+            layer.placement[t]
+            @ _shift(self.bob[t] * layer.nearness)
+            @ self.shake[t]
+            @ _shift(np.full(2, -pad))
+        )
 
     def _view(self, layer: Layer, t: int, pad: int) -> np.ndarray:
         return cv2.warpAffine(
@@ -101,12 +112,21 @@ def make_scene(
         return _shift(np.array(texture.shape[1::-1]) / 2 - center + offset)
 
     layers = []
-    for paint, nearness in ((scenery.mountains, 0), (scenery.town, 0.4 * parallax), (scenery.park, parallax)):
+    for paint, nearness in (
+        (scenery.mountains, 0),
+        (scenery.town, 0.4 * parallax),
+        (scenery.park, parallax),
+    ):
         texture = paint(rng, extent, unit)
-        layers.append(Layer(texture, placed(texture, time * np.array(pan) * (1 + nearness)), nearness))
+        layers.append(
+            Layer(texture, placed(texture, time * np.array(pan) * (1 + nearness)), nearness)
+        )
     for _ in range(movers):
         texture = scenery.balloon(rng, rng.uniform(0.05, 0.09) * unit)
-        midway, velocity = rng.uniform((-0.45, -0.4), (0.45, 0), 2) * (width, height), rng.normal(0, (2, 0.4))
+        midway, velocity = (
+            rng.uniform((-0.45, -0.4), (0.45, 0), 2) * (width, height),
+            rng.normal(0, (2, 0.4)),
+        )
         flight = midway + (time - frames / 2) * velocity * width / 640
         layers.insert(-1, Layer(texture, placed(texture, -flight), 0.5 * parallax, endless=False))
 

@@ -35,7 +35,10 @@ def print_quality(folder: Path, preset: str | None, weights: Path | None, max_fr
     failures = [record for record in records if "error" in record]
     for record in failures:
         print(
-            printable(f"{record['category']}/{record['clip']}, {record['method']}: {record['error']}"), file=sys.stderr
+            printable(
+                f"{record['category']}/{record['clip']}, {record['method']}: {record['error']}"
+            ),
+            file=sys.stderr,
         )
     return int(bool(failures))
 
@@ -46,19 +49,27 @@ def quality_tables(records: list[Record], ours: str) -> list[Table]:
     for record in records:
         by_clip.setdefault(f"{record['category']}/{record['clip']}", {})[record["method"]] = record
 
-    def value(method: str, measure: str, scale: float = 1) -> Callable[[dict[str, Record]], float | None]:
-        return lambda clip: None if (number := clip.get(method, {}).get(measure)) is None else number * scale
+    def value(
+        method: str, measure: str, scale: float = 1
+    ) -> Callable[[dict[str, Record]], float | None]:
+        return lambda clip: (
+            None if (number := clip.get(method, {}).get(measure)) is None else number * scale
+        )
 
     def against(measure: str) -> Callable[[dict[str, Record]], float | None]:
         def compare(clip: dict[str, Record]) -> float | None:
             pair = ("OVS*", "mosaic") if measure == "psnr" else (ours, methods.VIDSTAB)
             own, other = (value(method, measure)(clip) for method in pair)
-            return None if not own or not other else own - other if measure == "psnr" else own / other
+            return (
+                None if not own or not other else own - other if measure == "psnr" else own / other
+            )
 
         return compare
 
     def table(title: str, columns: dict[str, Callable[[dict[str, Record]], float | None]]) -> Table:
-        cells = {name: [column(clip) for clip in by_clip.values()] for name, column in columns.items()}
+        cells = {
+            name: [column(clip) for clip in by_clip.values()] for name, column in columns.items()
+        }
         means = []
         for name, column in cells.items():
             known, mean = (
@@ -66,14 +77,20 @@ def quality_tables(records: list[Record], ours: str) -> list[Table]:
                 statistics.geometric_mean if "/" in name else statistics.mean,
             )
             means.append(
-                figure(mean(known) if known else None) + (f" ({len(known)} clips)" if len(known) < len(column) else "")
+                figure(mean(known) if known else None)
+                + (f" ({len(known)} clips)" if len(known) < len(column) else "")
             )
-        body = [[clip, *map(figure, row)] for clip, *row in zip(by_clip, *cells.values(), strict=True)]
+        body = [
+            [clip, *map(figure, row)] for clip, *row in zip(by_clip, *cells.values(), strict=True)
+        ]
         return Table(title, ["clip", *columns], [*body, ["mean", *means]])
 
     baselines = {
         **{f"input {measure}": value(methods.INPUT, measure) for measure in ("jitter", "sway")},
-        **{f"vid.stab {measure}": value(methods.VIDSTAB, measure) for measure in ("jitter", "sway", "cropping")},
+        **{
+            f"vid.stab {measure}": value(methods.VIDSTAB, measure)
+            for measure in ("jitter", "sway", "cropping")
+        },
         "replicate dB": value("replicate", "psnr"),
         "mosaic dB": value("mosaic", "psnr"),
         "mosaic SSIM": value("mosaic", "ssim"),
@@ -81,7 +98,10 @@ def quality_tables(records: list[Record], ours: str) -> list[Table]:
     }
     own = {
         "cropping": value(ours, "cropping"),
-        **{f"{measure} %": value(ours, measure, 100) for measure in ("holes", "unseen", "unmatched")},
+        **{
+            f"{measure} %": value(ours, measure, 100)
+            for measure in ("holes", "unseen", "unmatched")
+        },
         **{f"{measure}/vid.stab": against(measure) for measure in ("jitter", "sway")},
         **{measure: value(ours, measure) for measure in ("distortion", "sharpness")},
         "border dB": value("OVS*", "psnr"),
@@ -92,11 +112,16 @@ def quality_tables(records: list[Record], ours: str) -> list[Table]:
     return [table("Baselines", baselines), table(f"{ours} (ratios have geometric means)", own)]
 
 
-def print_speed(folder: Path, preset: str | None, weights: Path | None, height: int, max_frames: int) -> int:
+def print_speed(
+    folder: Path, preset: str | None, weights: Path | None, height: int, max_frames: int
+) -> int:
     """Print frames a second for whole processes on each clip, scaled to `height`. Ours runs twice, because the
     first run at a new size also compiles."""
     require_vidstab()
-    options = [*(["--preset", preset] if preset else []), *(["--weights", str(weights)] if weights else [])]
+    options = [
+        *(["--preset", preset] if preset else []),
+        *(["--weights", str(weights)] if weights else []),
+    ]
     rows, ratios = [], []
     for clip in tqdm(find_clips(folder), unit="clip", leave=False, disable=None):
         with tempfile.TemporaryDirectory() as name:
@@ -122,7 +147,17 @@ def print_speed(folder: Path, preset: str | None, weights: Path | None, height: 
                 "-q",
             ]
             ours = partial(
-                _run, [*command, *options, "--codec", "libx264", "--crf", "18", "--encoder-preset", "veryfast"]
+                _run,
+                [
+                    *command,
+                    *options,
+                    "--codec",
+                    "libx264",
+                    "--crf",
+                    "18",
+                    "--encoder-preset",
+                    "veryfast",
+                ],
             )
             runs = (
                 partial(ffmpeg, "-i", source, *_X264, target),
@@ -134,11 +169,19 @@ def print_speed(folder: Path, preset: str | None, weights: Path | None, height: 
             speeds = [count / _seconds(run) for run in runs]
         ratios.append(speeds[3] / speeds[1])
         rows.append(
-            [f"{clip.category}/{clip.name}", str(count), *(figure(speed, 1) for speed in speeds), figure(ratios[-1], 2)]
+            [
+                f"{clip.category}/{clip.name}",
+                str(count),
+                *(figure(speed, 1) for speed in speeds),
+                figure(ratios[-1], 2),
+            ]
         )
     header = ["clip", "frames", "transcode", "vid.stab", "ours, first run", "ours", "ours/vid.stab"]
     mean = ["geometric mean", *[""] * 5, figure(statistics.geometric_mean(ratios), 2)]
-    print(as_text(Table(f"Frames a second at {height}p, start-up included", header, [*rows, mean])), end="")
+    print(
+        as_text(Table(f"Frames a second at {height}p, start-up included", header, [*rows, mean])),
+        end="",
+    )
     return 0
 
 

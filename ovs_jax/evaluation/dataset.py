@@ -11,12 +11,14 @@ from ovs_jax.video.folders import find_videos
 
 _LOG = logging.getLogger(__name__)
 CATEGORIES = ("Regular", "QuickRotation", "Zooming", "Parallax", "Crowd", "Running")
-_CATEGORY = "|".join(name.replace("R", "[ _-]?R") if name == "QuickRotation" else name for name in CATEGORIES)
+_CATEGORY = "|".join(
+    name.replace("R", "[ _-]?R") if name == "QuickRotation" else name for name in CATEGORIES
+)
 BUNDLED = "Bundled"
 
 
 @dataclass(frozen=True)
-class TestClip:
+class EvaluationClip:
     """One input, and the result videos that other methods made of it."""
 
     __test__ = False
@@ -26,16 +28,24 @@ class TestClip:
     peers: dict[str, Path] = field(default_factory=dict)
 
 
-def find_clips(folder: Path) -> list[TestClip]:
+def find_clips(folder: Path) -> list[EvaluationClip]:
     """The clips of NUS as people unpack it, of any other folder, or one file. `Nstb.avi` is the Bundled
     method's result for `N.avi`, never an input."""
     root, videos = (folder.parent, [folder]) if folder.is_file() else (folder, find_videos(folder))
-    results = {(path.parent, path.stem[:-3]): path for path in videos if re.fullmatch(r"\d+stb", path.stem, re.I)}
+    results = {
+        (path.parent, path.stem[:-3]): path
+        for path in videos
+        if re.fullmatch(r"\d+stb", path.stem, re.I)
+    }
     inputs = [path for path in videos if path not in results.values()]
     clips = []
     for path in inputs:
         bundled = results.pop((path.parent, path.stem), None)
-        clips.append(TestClip(_category(path, root), path.stem, path, {BUNDLED: bundled} if bundled else {}))
+        clips.append(
+            EvaluationClip(
+                _category(path, root), path.stem, path, {BUNDLED: bundled} if bundled else {}
+            )
+        )
     for orphan in results.values():
         _LOG.warning("%s: a Bundled result without its input; ignored", orphan)
     if not clips:
@@ -45,19 +55,23 @@ def find_clips(folder: Path) -> list[TestClip]:
     return [
         clip
         if names.count(name) == 1
-        else TestClip(clip.category, clip.path.relative_to(root).as_posix(), clip.path, clip.peers)
+        else EvaluationClip(
+            clip.category, clip.path.relative_to(root).as_posix(), clip.path, clip.peers
+        )
         for clip, name in zip(clips, names, strict=True)
     ]
 
 
-def attach_peers(clips: list[TestClip], folders: Iterable[str]) -> None:
+def attach_peers(clips: list[EvaluationClip], folders: Iterable[str]) -> None:
     """Add the result videos in each `DIR` or `NAME=DIR` to the clips that they belong to.
 
     A result is `Category/clip.ext`, `Category_clip.ext`, or `clip.ext` where only one clip has that name. Text
     after the clip's name, as in `Regular_0_meshflow.mp4`, names the method; otherwise the folder does.
     """
     for entry in folders:
-        label, _, place = ("", "", entry) if Path(entry).exists() or "=" not in entry else entry.partition("=")
+        label, _, place = (
+            ("", "", entry) if Path(entry).exists() or "=" not in entry else entry.partition("=")
+        )
         folder, matched = Path(place), 0
         for path in find_videos(folder):
             found = _match(path, folder, clips)
@@ -84,17 +98,24 @@ def _category(path: Path, root: Path) -> str:
 
 
 def _spelt(category: str) -> str:
-    return next(name for name in CATEGORIES if name.lower() == re.sub("[ _-]", "", category).lower())
+    return next(
+        name for name in CATEGORIES if name.lower() == re.sub("[ _-]", "", category).lower()
+    )
 
 
-def _match(path: Path, folder: Path, clips: list[TestClip]) -> tuple[TestClip, str] | None:
+def _match(
+    path: Path, folder: Path, clips: list[EvaluationClip]
+) -> tuple[EvaluationClip, str] | None:
     category, stem = _category(path, folder), path.stem
     if prefix := re.match(f"({_CATEGORY})[ _-]", stem, re.I):
         category, stem = _spelt(prefix[1]), stem[prefix.end() :]
     found = []
     for clip in clips:
         name = "|".join(map(re.escape, (clip.path.stem, f"{clip.category}_{clip.path.stem}")))
-        for text, fits in ((stem, category in (clip.category, "Clips")), (path.stem, category == "Clips" or prefix)):
+        for text, fits in (
+            (stem, category in (clip.category, "Clips")),
+            (path.stem, category == "Clips" or prefix),
+        ):
             if fits and (match := re.fullmatch(f"(?:{name})(?:[ _.-](.+)|(stb))?", text, re.I)):
                 found.append((clip, match[1] or ""))
                 break

@@ -9,17 +9,17 @@ from typing import Any
 import jax
 from tqdm import tqdm
 
-from ovs_jax import devices
 from ovs_jax.errors import InputError
 from ovs_jax.evaluation import methods, summary
-from ovs_jax.evaluation.dataset import TestClip, attach_peers, find_clips
+from ovs_jax.evaluation.dataset import EvaluationClip, attach_peers, find_clips
 from ovs_jax.evaluation.fingerprint import versions, weights_digest
 from ovs_jax.evaluation.methods import Method
 from ovs_jax.evaluation.report import html_report
 from ovs_jax.evaluation.runner import Record, run_clips
 from ovs_jax.evaluation.table import as_csv, as_latex, as_markdown, as_text
 from ovs_jax.evaluation.vidstab import require_vidstab
-from ovs_jax.files import complete_or_absent
+from ovs_jax.runtime import devices
+from ovs_jax.runtime.files import complete_or_absent
 from ovs_jax.types import Model
 from ovs_jax.video.folders import find_videos
 from ovs_jax.weights.load import load_model
@@ -76,12 +76,13 @@ def evaluate(job: Evaluation) -> int:
     return sum("error" in record for record in records)
 
 
-def _rows(job: Evaluation, model: Model, clips: list[TestClip]) -> list[Method]:
+def _rows(job: Evaluation, model: Model, clips: list[EvaluationClip]) -> list[Method]:
     if job.vidstab:
         require_vidstab()
     rows = methods.baselines(job.vidstab)
     rows += [
-        Method(name, methods.MAIN, "peer") for name in dict.fromkeys(name for clip in clips for name in clip.peers)
+        Method(name, methods.MAIN, "peer")
+        for name in dict.fromkeys(name for clip in clips for name in clip.peers)
     ]
     for stabilizer in dict.fromkeys(job.stabilizers or [model.config.stabilizer.name]):
         rows += methods.stabilizer_rows(model, stabilizer)
@@ -97,11 +98,17 @@ def _rows(job: Evaluation, model: Model, clips: list[TestClip]) -> list[Method]:
     return rows
 
 
-def _publish(job: Evaluation, model: Model, records: list[Record], crops: dict[str, dict[str, float]]) -> None:
+def _publish(
+    job: Evaluation, model: Model, records: list[Record], crops: dict[str, dict[str, float]]
+) -> None:
     settings = json.loads(json.dumps(dataclasses.asdict(job), default=str))
     about: dict[str, Any] = {
         "versions": versions(),
-        "settings": {**settings, "pipeline": dataclasses.asdict(model.config), "weights_digest": weights_digest(model)},
+        "settings": {
+            **settings,
+            "pipeline": dataclasses.asdict(model.config),
+            "weights_digest": weights_digest(model),
+        },
     }
     averaged = summary.means(records)
     tables = summary.tables(records, averaged, crops)
@@ -109,15 +116,27 @@ def _publish(job: Evaluation, model: Model, records: list[Record], crops: dict[s
     flat = [{key: value for key, value in record.items() if key != "view"} for record in records]
     columns = list(dict.fromkeys(key for record in flat for key in record))
     stamp = json.dumps(about)
-    results = {"format_version": VERSION, **about, "clips": flat, "means": averaged, "validation_crops": crops}
+    results = {
+        "format_version": VERSION,
+        **about,
+        "clips": flat,
+        "means": averaged,
+        "validation_crops": crops,
+    }
     files = {
         "results.json": json.dumps(results, indent=1, allow_nan=False),
         "results.csv": as_csv(columns, ([record.get(key) for key in columns] for record in flat)),
-        "results.md": "\n".join([*map(as_markdown, tables), f"## Versions and settings\n\n    {stamp}\n"]),
+        "results.md": "\n".join(
+            [*map(as_markdown, tables), f"## Versions and settings\n\n    {stamp}\n"]
+        ),
         "results.tex": "\n".join([f"% {stamp}", *map(as_latex, overview)]),
         "report.html": html_report(overview, records, about),
     }
     for name, text in files.items():
         with complete_or_absent(job.out_dir / name) as partial:
             partial.write_text(text, encoding="utf-8")
-    print(*map(as_text, overview), f"Each clip's figures are in {job.out_dir}: {', '.join(files)}", sep="\n")
+    print(
+        *map(as_text, overview),
+        f"Each clip's figures are in {job.out_dir}: {', '.join(files)}",
+        sep="\n",
+    )

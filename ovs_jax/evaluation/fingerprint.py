@@ -9,10 +9,10 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from ovs_jax.compiled import source_digest
-from ovs_jax.evaluation.dataset import TestClip
+from ovs_jax.evaluation.dataset import EvaluationClip
 from ovs_jax.evaluation.methods import Method
 from ovs_jax.evaluation.vidstab import ffmpeg
+from ovs_jax.runtime.jit import source_digest
 from ovs_jax.types import Model
 
 
@@ -21,7 +21,8 @@ def versions() -> dict[str, str]:
     """The software and the device."""
     return {
         **{
-            name: metadata.version(name) for name in ("ovs-jax", "jax", "flax", "numpy", "opencv-python-headless", "av")
+            name: metadata.version(name)
+            for name in ("ovs-jax", "jax", "flax", "numpy", "opencv-python-headless", "av")
         },
         "python": platform.python_version(),
         "device": jax.local_devices()[0].device_kind,
@@ -37,10 +38,12 @@ def weights_digest(model: Model) -> str | None:
     return digest.hexdigest()[:16] if leaves else None
 
 
-def fingerprint(clip: TestClip, method: Method, max_frames: int | None) -> str:
+def fingerprint(clip: EvaluationClip, method: Method, max_frames: int | None) -> str:
     """A name for this method's result on this clip's contents."""
     files = [clip.path, clip.peers[method.name]] if method.kind == "peer" else [clip.path]
-    models = [model and (model.config, weights_digest(model)) for model in (method.host, method.synthesis)]
+    models = [
+        model and (model.config, weights_digest(model)) for model in (method.host, method.synthesis)
+    ]
     peer = ffmpeg("-version") if method.kind == "vidstab" else None
     facts = (
         versions(),

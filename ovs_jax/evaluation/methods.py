@@ -6,12 +6,18 @@ from pathlib import Path
 from typing import Literal
 
 from ovs_jax.config import Config
-from ovs_jax.pipeline.variants import Border
+from ovs_jax.evaluation.variants import Border
 from ovs_jax.stabilizers import find_stabilizer
 from ovs_jax.types import Model
 from ovs_jax.weights.load import load_model
 
-MAIN, ALIGNMENT, ITERATIONS, CHECKPOINTS, BORDER = "main", "alignment", "iterations", "checkpoints", "border"
+MAIN, ALIGNMENT, ITERATIONS, CHECKPOINTS, BORDER = (
+    "main",
+    "alignment",
+    "iterations",
+    "checkpoints",
+    "border",
+)
 INPUT, VIDSTAB = "input", "vid.stab"
 
 
@@ -50,7 +56,12 @@ def alignment_rows(model: Model) -> list[Method]:
     }
     return [
         Method(
-            name, ALIGNMENT, "ovs", model, _changed(_changed(model, "coarse", kind=kind), "fine", enabled=fine), "ovs"
+            name,
+            ALIGNMENT,
+            "ovs",
+            model,
+            _changed(_changed(model, "coarse", kind=kind), "fine", enabled=fine),
+            "ovs",
         )
         for name, (kind, fine) in stages.items()
     ]

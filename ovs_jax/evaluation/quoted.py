@@ -2,7 +2,13 @@
 
 Triple = tuple[float, float, float]  # Cropping, distortion, stability.
 
-FIVE_CATEGORIES = ("Regular", "QuickRotation", "Parallax", "Crowd", "Running")  # The paper leaves Zooming out.
+FIVE_CATEGORIES = (
+    "Regular",
+    "QuickRotation",
+    "Parallax",
+    "Crowd",
+    "Running",
+)  # The paper leaves Zooming out.
 
 TABLE_1: dict[str, Triple] = {
     "DIFRINT": (0.949, 0.854, 0.823),

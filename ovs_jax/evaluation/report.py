@@ -34,14 +34,18 @@ summary { cursor: pointer; font-weight: 600; margin-top: 1.2em }
 """
 
 
-def html_report(tables: Sequence[Table], records: Sequence[Record], about: Mapping[str, Any]) -> str:
+def html_report(
+    tables: Sequence[Table], records: Sequence[Record], about: Mapping[str, Any]
+) -> str:
     """The tables, then each clip with its camera paths and worst frames, then the versions and settings."""
     parts = [
         "<h1>Stabilisation results</h1>",
         *(f"<h2>{_text(table.title)}</h2>{_table(table)}" for table in tables),
         "<h2>Clips</h2>",
     ]
-    for (category, name), group in itertools.groupby(records, lambda record: (record["category"], record["clip"])):
+    for (category, name), group in itertools.groupby(
+        records, lambda record: (record["category"], record["clip"])
+    ):
         rows = [record for record in group if record["table"] != methods.BORDER]
         shown = [record for record in rows if "view" in record and record["table"] == methods.MAIN]
         table = clip_table("", rows, PAPER + VIEWER)
@@ -56,12 +60,18 @@ def html_report(tables: Sequence[Table], records: Sequence[Record], about: Mappi
         heading = f"<summary>{_text(category)} / {_text(name)}</summary>"
         figures = f'<div class="row">{plots}</div><div class="row">{worst}</div>'
         parts.append(f"<details open>{heading}{_table(table)}{figures}</details>")
-    parts.append(f"<h2>Versions and settings</h2><pre>{html.escape(json.dumps(about, indent=2))}</pre>")
+    parts.append(
+        f"<h2>Versions and settings</h2><pre>{html.escape(json.dumps(about, indent=2))}</pre>"
+    )
     head = (
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>Stabilisation results</title><style>{_STYLE}</style>"
     )
-    return f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n' + "\n".join(parts) + "\n</body></html>\n"
+    return (
+        f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n'
+        + "\n".join(parts)
+        + "\n</body></html>\n"
+    )
 
 
 def _text(text: str) -> str:
@@ -71,10 +81,14 @@ def _text(text: str) -> str:
 def _table(table: Table) -> str:
     def row(cells: Sequence[str], tag: str) -> str:
         kind = ' class="quoted"' if any(cell.endswith("(quoted)") for cell in cells) else ""
-        opening = (f'<{tag} class="name">' if k < table.labels else f"<{tag}>" for k in range(len(cells)))
+        opening = (
+            f'<{tag} class="name">' if k < table.labels else f"<{tag}>" for k in range(len(cells))
+        )
         return (
             f"<tr{kind}>"
-            + "".join(f"{start}{_text(cell)}</{tag}>" for start, cell in zip(opening, cells, strict=True))
+            + "".join(
+                f"{start}{_text(cell)}</{tag}>" for start, cell in zip(opening, cells, strict=True)
+            )
             + "</tr>"
         )
 
@@ -88,12 +102,20 @@ def _plot(records: Sequence[Record], axis: int) -> str:
     """Each method's camera path on one axis, centred on its own mean."""
     paths = [np.array(record["view"]["path"])[:, axis] for record in records]
     paths = [path - path.mean() for path in paths]
-    reach, frames = max(max(np.abs(path).max() for path in paths), 1), max(record["frames"] for record in records)
+    reach, frames = (
+        max(max(np.abs(path).max() for path in paths), 1),
+        max(record["frames"] for record in records),
+    )
     lines, legend = [], []
     for record, path, color in zip(records, paths, itertools.cycle(_COLORS), strict=False):
-        xs, ys = 45 + np.linspace(0, 505 * record["frames"] / frames, len(path)), 85 - 75 * path / reach
+        xs, ys = (
+            45 + np.linspace(0, 505 * record["frames"] / frames, len(path)),
+            85 - 75 * path / reach,
+        )
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-        lines.append(f'<polyline points="{points}" fill="none" stroke="{color}" stroke-width="1.3"/>')
+        lines.append(
+            f'<polyline points="{points}" fill="none" stroke="{color}" stroke-width="1.3"/>'
+        )
         legend.append(f'<span style="color:{color}">&#9632;</span>&nbsp;{_text(record["method"])}')
     ticks = (
         (40, 14, f"{reach:.0f}"),
@@ -102,7 +124,9 @@ def _plot(records: Sequence[Record], axis: int) -> str:
         (52, 178, "0"),
         (550, 178, f"frame {frames}"),
     )
-    labels = "".join(f'<text x="{x}" y="{y}" text-anchor="end" fill="#555">{text}</text>' for x, y, text in ticks)
+    labels = "".join(
+        f'<text x="{x}" y="{y}" text-anchor="end" fill="#555">{text}</text>' for x, y, text in ticks
+    )
     title = f"{('Horizontal', 'Vertical')[axis]} path, pixels"
     axes = '<path d="M45 5V165H550" fill="none" stroke="#999"/>'
     svg = f'<svg viewBox="0 0 560 184" role="img" aria-label="{title}">{axes}{labels}{"".join(lines)}</svg>'

@@ -14,16 +14,16 @@ import jax
 import numpy as np
 
 from ovs_jax.errors import InputError
-from ovs_jax.evaluation import metrics
-from ovs_jax.evaluation.dataset import TestClip
+from ovs_jax.evaluation.dataset import EvaluationClip
 from ovs_jax.evaluation.fingerprint import fingerprint
 from ovs_jax.evaluation.methods import Method
+from ovs_jax.evaluation.score_files import require_whole
 from ovs_jax.evaluation.true_border import FRAMES, true_border
-from ovs_jax.evaluation.videos import require_whole
+from ovs_jax.evaluation.variants import Variants
 from ovs_jax.evaluation.vidstab import vidstab_frames
-from ovs_jax.files import complete_or_absent
-from ovs_jax.pipeline.streams import parallel_map
-from ovs_jax.pipeline.variants import Variants
+from ovs_jax.metrics import scores as metrics
+from ovs_jax.runtime.files import complete_or_absent
+from ovs_jax.runtime.streams import parallel_map
 from ovs_jax.video.source import open_source
 
 # Flat: "category", "clip", "method" and "table", then the scores or an "error". "view" is for the report alone.
@@ -31,12 +31,16 @@ Record = dict[str, Any]
 
 
 def run_clips(
-    clips: list[TestClip], methods: list[Method], max_frames: int | None, kept: Path | None, done: Callable[[], object]
+    clips: list[EvaluationClip],
+    methods: list[Method],
+    max_frames: int | None,
+    kept: Path | None,
+    done: Callable[[], object],
 ) -> list[Record]:
     """A record for every clip and method, failed ones included. Results are reused from, and added to, `kept`."""
     devices, stop = jax.local_devices(), threading.Event()
 
-    def run(job: tuple[TestClip, Any]) -> list[Record]:
+    def run(job: tuple[EvaluationClip, Any]) -> list[Record]:
         with jax.default_device(job[1]):
             return _run_clip(job[0], methods, max_frames, kept, done, stop)
 
@@ -49,7 +53,7 @@ def run_clips(
 
 
 def _run_clip(
-    clip: TestClip,
+    clip: EvaluationClip,
     methods: list[Method],
     max_frames: int | None,
     kept: Path | None,
@@ -71,12 +75,22 @@ def _run_clip(
             if method.kind == "true border":
                 assert method.synthesis
                 frames = np.stack(list(read(clip.path, min(max_frames or FRAMES, FRAMES))))
-                return [{"method": name, **scores} for name, scores in true_border(frames, method.synthesis).items()]
+                return [
+                    {"method": name, **scores}
+                    for name, scores in true_border(frames, method.synthesis).items()
+                ]
             if method.kind != "ovs":
                 results = read(clip.peers[method.name] if method.kind == "peer" else clip.path)
-                return [_scored(read(clip.path), vidstab_frames(results) if method.kind == "vidstab" else results)]
+                return [
+                    _scored(
+                        read(clip.path),
+                        vidstab_frames(results) if method.kind == "vidstab" else results,
+                    )
+                ]
             if not shared:
-                shared.append(stack.enter_context(contextlib.closing(Variants(lambda: read(clip.path)))))
+                shared.append(
+                    stack.enter_context(contextlib.closing(Variants(lambda: read(clip.path))))
+                )
             unseen = 0.0
 
             def rendered() -> Iterator[np.ndarray]:
@@ -90,12 +104,20 @@ def _run_clip(
             return [{**record, "unseen": unseen / record["frames"]}]
 
         results: dict[str, list[Record]] = {}
-        for method in sorted(methods, key=lambda method: method.border != "ovs*"):  # OVS* finds what +OVS crops to.
+        for method in sorted(
+            methods, key=lambda method: method.border != "ovs*"
+        ):  # OVS* finds what +OVS crops to.
             if method.kind != "peer" or method.name in clip.peers:
                 try:
                     results[method.name] = _kept_or_new(clip, method, max_frames, kept, compute)
-                except Exception as error:  # One clip must not end a run of hours; it is reported and counted.
-                    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+                except (
+                    Exception
+                ) as error:  # One clip must not end a run of hours; it is reported and counted.
+                    reason = (
+                        str(error)
+                        if isinstance(error, InputError)
+                        else f"{type(error).__name__}: {error}"
+                    )
                     results[method.name] = [{"error": " ".join(reason.split())}]
             done()
     labels = {"category": clip.category, "clip": clip.name}
@@ -107,7 +129,11 @@ def _run_clip(
 
 
 def _kept_or_new(
-    clip: TestClip, method: Method, max_frames: int | None, kept: Path | None, compute: Callable[[Method], list[Record]]
+    clip: EvaluationClip,
+    method: Method,
+    max_frames: int | None,
+    kept: Path | None,
+    compute: Callable[[Method], list[Record]],
 ) -> list[Record]:
     if kept is None:
         return compute(method)
@@ -124,11 +150,22 @@ def _scored(originals: Iterator[np.ndarray], results: Iterator[np.ndarray]) -> R
     measured = metrics.measure(originals, results)
     scores = metrics.summarize(measured)
     path = metrics.camera_path(measured.rows)[:: 1 + len(measured.rows) // 400, :2]
-    worst = {name: {"frame": index, "jpeg": _jpeg(picture)} for name, (index, picture) in measured.worst.items()}
+    worst = {
+        name: {"frame": index, "jpeg": _jpeg(picture)}
+        for name, (index, picture) in measured.worst.items()
+    }
     return {**scores, "view": {"path": path.round(1).tolist(), "worst": worst}}
 
 
 def _jpeg(picture: np.ndarray) -> str:
     scale = min(400 / max(picture.shape), 1)
-    small = cv2.resize(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    return base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 70])[1].tobytes()).decode()
+    small = cv2.resize(
+        cv2.cvtColor(picture, cv2.COLOR_RGB2BGR),
+        None,
+        fx=scale,
+        fy=scale,
+        interpolation=cv2.INTER_AREA,
+    )
+    return base64.b64encode(
+        cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 70])[1].tobytes()
+    ).decode()

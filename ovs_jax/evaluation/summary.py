@@ -29,7 +29,8 @@ def means(records: Sequence[Record]) -> list[Record]:
         )
         by_category = {
             name: _mean(
-                [each for each in own if each["category"] == name], sum(category == name for category, _ in every)
+                [each for each in own if each["category"] == name],
+                sum(category == name for category, _ in every),
             )
             for name in categories
         }
@@ -51,11 +52,25 @@ def tables(
         return [row for row in averaged if (row["table"], row["over"]) == (table, over)]
 
     def compared(
-        title: str, rows: list[Record], measures: Sequence[str], paper: Mapping[str, Sequence[float]], *notes: str
+        title: str,
+        rows: list[Record],
+        measures: Sequence[str],
+        paper: Mapping[str, Sequence[float]],
+        *notes: str,
     ) -> Table:
         body = [[row["method"], *_cells(row, measures)] for row in rows]
-        body += [[f"{name} (quoted)", *_quoted(values, measures)] for name, values in paper.items() if rows]
-        return Table(title, ["method", "clips", *map(_heading, measures)], body, 1, (*notes, *[_QUOTED] * bool(paper)))
+        body += [
+            [f"{name} (quoted)", *_quoted(values, measures)]
+            for name, values in paper.items()
+            if rows
+        ]
+        return Table(
+            title,
+            ["method", "clips", *map(_heading, measures)],
+            body,
+            1,
+            (*notes, *[_QUOTED] * bool(paper)),
+        )
 
     main = select(methods.MAIN)
     by_category = []
@@ -73,10 +88,18 @@ def tables(
             ]
     five = select(methods.MAIN, FIVE)
     lacking = (
-        () if five else ("These clips lack one of the five categories, so the measured rows are means over all clips.",)
+        ()
+        if five
+        else (
+            "These clips lack one of the five categories, so the measured rows are means over all clips.",
+        )
     )
     on_crops = [{**row, **crops.get(row["method"], {})} for row in select(methods.ALIGNMENT)]
-    failures = [[each["category"], each["clip"], each["method"], each["error"]] for each in records if "error" in each]
+    failures = [
+        [each["category"], each["clip"], each["method"], each["error"]]
+        for each in records
+        if "error" in each
+    ]
     found = [
         compared("Mean over all clips", main, PAPER + VIEWER, {}, _COUNTS),
         compared(
@@ -115,8 +138,16 @@ def tables(
         ),
         compared("The true-border test, mean over all clips", select(methods.BORDER), BORDER, {}),
         Table("Failures", ["category", "clip", "method", "cause"], failures, 4),
-        clip_table("Each clip", [each for each in records if each["table"] != methods.BORDER], PAPER + VIEWER),
-        clip_table("Each clip's true border", [each for each in records if each["table"] == methods.BORDER], BORDER),
+        clip_table(
+            "Each clip",
+            [each for each in records if each["table"] != methods.BORDER],
+            PAPER + VIEWER,
+        ),
+        clip_table(
+            "Each clip's true border",
+            [each for each in records if each["table"] == methods.BORDER],
+            BORDER,
+        ),
     ]
     return [table for table in found if table.rows]
 
@@ -151,20 +182,32 @@ def _mean(records: Sequence[Record], clips: int) -> dict[str, Any]:
 
 
 def _heading(measure: str) -> str:
-    return measure.upper() if measure in ("psnr", "ssim") else measure.replace("_", " ") + " %" * (measure in _PERCENT)
+    return (
+        measure.upper()
+        if measure in ("psnr", "ssim")
+        else measure.replace("_", " ") + " %" * (measure in _PERCENT)
+    )
 
 
 def _figure(value: float | None, measure: str) -> str:
     return figure(
-        value and value * (100 if measure in _PERCENT else 1), 2 if measure in ("psnr", "sway", "flicker") else 3
+        value and value * (100 if measure in _PERCENT else 1),
+        2 if measure in ("psnr", "sway", "flicker") else 3,
     )
 
 
 def _cells(mean: Record, measures: Sequence[str]) -> list[str]:
-    count = f"{mean['scored']}/{mean['clips']}" + (f", {mean['failed']} failed" if mean["failed"] else "")
-    fewer = {name: f" ({number})" for name, number in mean["measured"].items() if number < mean["scored"]}
+    count = f"{mean['scored']}/{mean['clips']}" + (
+        f", {mean['failed']} failed" if mean["failed"] else ""
+    )
+    fewer = {
+        name: f" ({number})" for name, number in mean["measured"].items() if number < mean["scored"]
+    }
     return [count, *(_figure(mean.get(name), name) + fewer.get(name, "") for name in measures)]
 
 
 def _quoted(values: Sequence[float], measures: Sequence[str]) -> list[str]:
-    return ["-", *(_figure(values[k] if k < len(values) else None, name) for k, name in enumerate(measures))]
+    return [
+        "-",
+        *(_figure(values[k] if k < len(values) else None, name) for k, name in enumerate(measures)),
+    ]

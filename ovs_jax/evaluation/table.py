@@ -58,20 +58,40 @@ def as_markdown(table: Table) -> str:
     rule = ["---" if k < table.labels else "---:" for k in range(len(table.header))]
     rows = [list(map(escaped, row)) for row in (table.header, *table.rows)]
     lines = [f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:])]
-    return "\n\n".join([f"## {escaped(table.title)}", "\n".join(lines), *map(escaped, table.notes)]) + "\n"
+    return (
+        "\n\n".join([f"## {escaped(table.title)}", "\n".join(lines), *map(escaped, table.notes)])
+        + "\n"
+    )
 
 
 def as_latex(table: Table) -> str:
     """A `table` environment that needs no package."""
 
     def escaped(text: str) -> str:
-        return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda match: _LATEX.get(match[0], "\\" + match[0]), printable(text))
+        return re.sub(
+            r"[\\~^<>|\[*&%$#_{}]",
+            lambda match: _LATEX.get(match[0], "\\" + match[0]),
+            printable(text),
+        )
 
     header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in (table.header, *table.rows))
     columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
     caption = escaped(" ".join([table.title + ".", *table.notes]))
-    tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
-    return "\n".join([r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", *tabular, r"\end{table}"]) + "\n"
+    tabular = [
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\hline",
+        header,
+        r"\hline",
+        *rows,
+        r"\hline",
+        r"\end{tabular}",
+    ]
+    return (
+        "\n".join(
+            [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", *tabular, r"\end{table}"]
+        )
+        + "\n"
+    )
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -80,8 +100,14 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        return "'" + printable(value) if value.lstrip().startswith(("=", "+", "-", "@")) else printable(value)
+        return (
+            "'" + printable(value)
+            if value.lstrip().startswith(("=", "+", "-", "@"))
+            else printable(value)
+        )
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *([cell(value) for value in row] for row in rows)])
+    csv.writer(text, lineterminator="\n").writerows(
+        [header, *([cell(value) for value in row] for row in rows)]
+    )
     return text.getvalue()

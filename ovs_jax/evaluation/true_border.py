@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from ovs_jax.api.arrays import render
 from ovs_jax.errors import InputError
-from ovs_jax.evaluation import tracking
-from ovs_jax.evaluation.metrics import Scores, laplacian
-from ovs_jax.evaluation.similarity import psnr, ssim_map
-from ovs_jax.pipeline.arrays import render
+from ovs_jax.metrics import tracking
+from ovs_jax.metrics.scores import Scores, laplacian
+from ovs_jax.metrics.similarity import psnr, ssim_map
 from ovs_jax.types import Model
 
 RIM = 40  # Pixels.
@@ -27,7 +27,9 @@ def true_border(frames: np.ndarray, model: Model) -> dict[str, Scores]:
 def true_borders(frames: np.ndarray, models: Mapping[str, Model]) -> dict[str, Scores]:
     """The scores of the baselines, and of each model under its name."""
     if min(frames.shape[1:3]) < 2 * RIM + 32:
-        raise InputError(f"the true-border test needs frames of at least {2 * RIM + 32} pixels a side")
+        raise InputError(
+            f"the true-border test needs frames of at least {2 * RIM + 32} pixels a side"
+        )
     visible = np.ascontiguousarray(frames[:, RIM:-RIM, RIM:-RIM])
     similarities, homographies = pair_motions(visible)
     warps = similarity_warps(similarities, visible.shape[1:3])
@@ -37,7 +39,10 @@ def true_borders(frames: np.ndarray, models: Mapping[str, Model]) -> dict[str, S
         **{name: render(visible, warps, preset=model) for name, model in models.items()},
     }
     truth = [_remap(frame, warp + RIM) for frame, warp in zip(frames, warps, strict=True)]
-    masks = [~_inside(warp, visible.shape[1:3]) & _inside(warp + RIM, frames.shape[1:3]) for warp in warps]
+    masks = [
+        ~_inside(warp, visible.shape[1:3]) & _inside(warp + RIM, frames.shape[1:3])
+        for warp in warps
+    ]
     return {name: border_scores(output, truth, masks) for name, output in outputs.items()}
 
 
@@ -58,12 +63,16 @@ def similarity_warps(motions: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """The warps (T, H, W, 2) of a plain stabiliser: summed shift, roll and zoom, smoothed by a Gaussian."""
     center = complex(size[1] - 1, size[0] - 1) / 2
     a, b = (motions[:, 0, column] + 1j * motions[:, 1, column] for column in (0, 2))
-    path = np.cumsum(np.vstack([np.zeros(2), np.stack([np.log(a), a * center + b - center], -1)]), 0)
+    path = np.cumsum(
+        np.vstack([np.zeros(2), np.stack([np.log(a), a * center + b - center], -1)]), 0
+    )
     margin = 4 * _SIGMA
     extended = np.pad(path, [(margin, margin), (0, 0)], mode="reflect", reflect_type="odd")
     shake = path - gaussian_filter1d(extended, _SIGMA, axis=0)[margin:-margin]
     pixels = np.arange(size[1]) + 1j * np.arange(size[0])[:, None] - center
-    shown = np.stack([(np.exp(turn) * pixels + shift + center).astype(np.complex64) for turn, shift in shake])
+    shown = np.stack(
+        [(np.exp(turn) * pixels + shift + center).astype(np.complex64) for turn, shift in shake]
+    )
     return shown[..., None].view(np.float32)
 
 
@@ -81,14 +90,20 @@ def mosaic(frames: np.ndarray, warps: np.ndarray, homographies: np.ndarray) -> I
                 chained[sign] = step @ chained[sign]
                 points = cv2.perspectiveTransform(warp[None, rows, columns], chained[sign])[0]
                 seen = _inside(points, size)
-                for part in np.array_split(np.flatnonzero(seen), math.ceil(len(seen) / 30000)):  # remap's limit
+                for part in np.array_split(
+                    np.flatnonzero(seen), math.ceil(len(seen) / 30000)
+                ):  # remap's limit
                     if len(part):
-                        output[rows[part], columns[part]] = _remap(frames[other], points[None, part])[0]
+                        output[rows[part], columns[part]] = _remap(
+                            frames[other], points[None, part]
+                        )[0]
                 rows, columns = rows[~seen], columns[~seen]
         yield output
 
 
-def border_scores(outputs: Iterable[np.ndarray], truths: list[np.ndarray], masks: list[np.ndarray]) -> Scores:
+def border_scores(
+    outputs: Iterable[np.ndarray], truths: list[np.ndarray], masks: list[np.ndarray]
+) -> Scores:
     """PSNR, SSIM, flicker and sharpness over the masked pixels of a clip."""
     pixels = squared = similar = detail = true_detail = lasting = change = 0.0
     last_error, last_mask = np.zeros(truths[0].shape, np.int16), np.zeros_like(masks[0])

@@ -14,7 +14,9 @@ from ovs_jax.errors import InputError
 def require_vidstab() -> None:
     """Refuse at once if there is no `ffmpeg` with vid.stab."""
     if not shutil.which("ffmpeg") or b"vidstabdetect" not in ffmpeg("-filters"):
-        raise InputError("this needs an ffmpeg with vid.stab on the PATH; Debian's and Ubuntu's have it")
+        raise InputError(
+            "this needs an ffmpeg with vid.stab on the PATH; Debian's and Ubuntu's have it"
+        )
 
 
 def ffmpeg(*arguments: str | Path, folder: Path | None = None) -> bytes:
@@ -22,7 +24,9 @@ def ffmpeg(*arguments: str | Path, folder: Path | None = None) -> bytes:
     command = ["ffmpeg", "-nostdin", "-v", "error", "-y", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, cwd=folder, check=False)
     if done.returncode:
-        raise InputError(f"ffmpeg failed: {done.stderr.decode(errors='replace').strip().rpartition(chr(10))[2]}")
+        raise InputError(
+            f"ffmpeg failed: {done.stderr.decode(errors='replace').strip().rpartition(chr(10))[2]}"
+        )
     return done.stdout
 
 

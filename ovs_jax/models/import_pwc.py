@@ -27,7 +27,9 @@ def read_pwc(path: Path) -> dict[str, Any]:
     try:
         import torch
     except ImportError as error:
-        raise InputError(f"{path}: reading a PyTorch checkpoint needs PyTorch: pip install torch") from error
+        raise InputError(
+            f"{path}: reading a PyTorch checkpoint needs PyTorch: pip install torch"
+        ) from error
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
         return convert_pwc(state.get("state_dict", state))

@@ -50,6 +50,10 @@ def read_resnet(name: str) -> dict[str, Any]:
     from safetensors.numpy import load_file
 
     try:
-        return convert_resnet(load_file(name if Path(name).is_file() else hf_hub_download(name, "model.safetensors")))
+        return convert_resnet(
+            load_file(name if Path(name).is_file() else hf_hub_download(name, "model.safetensors"))
+        )
     except Exception as error:  # Network, hub and file errors share no base class.
-        raise InputError(f"{name}: cannot load this encoder: {str(error).strip().splitlines()[0]}") from error
+        raise InputError(
+            f"{name}: cannot load this encoder: {str(error).strip().splitlines()[0]}"
+        ) from error

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ovs_jax.models.config import PWCConfig
-from ovs_jax.ops.cost_volume import cost_volume
+from ovs_jax.config import PWCConfig
+from ovs_jax.ops.correlation import cost_volume
 from ovs_jax.ops.sample import pixel_grid, warp
 
 FLOW_SCALE = 20  # Every level predicts the full-size flow divided by this.
@@ -28,7 +28,9 @@ class PWCNet(nn.Module):
         """The flow (N, H, W, 2) in pixels."""
         count, height, width, _ = first.shape
         quarter = self.pyramid(first, second)[-1]
-        flow = jax.image.resize(quarter, (count, 4 * quarter.shape[1], 4 * quarter.shape[2], 2), "linear")
+        flow = jax.image.resize(
+            quarter, (count, 4 * quarter.shape[1], 4 * quarter.shape[2], 2), "linear"
+        )
         return FLOW_SCALE * flow[:, :height, :width]
 
     @nn.compact
@@ -36,18 +38,27 @@ class PWCNet(nn.Module):
         """The estimate at each of `LEVELS`, for the pictures padded to a multiple of 64 below and to the right."""
         config = self.config
 
-        def conv(x: Array, width: int, name: str, stride: int = 1, dilation: int = 1, start: Any = _HE) -> Array:
+        def conv(
+            x: Array, width: int, name: str, stride: int = 1, dilation: int = 1, start: Any = _HE
+        ) -> Array:
             shape: Any = {"strides": stride, "padding": dilation, "kernel_dilation": dilation}
-            return nn.Conv(width, (3, 3), **shape, kernel_init=start, dtype=self.dtype, name=name)(x)
+            return nn.Conv(width, (3, 3), **shape, kernel_init=start, dtype=self.dtype, name=name)(
+                x
+            )
 
         def predict(x: Array, name: str, start: Any = nn.initializers.zeros) -> Array:
             return conv(x, 2, name, start=start).astype(jnp.float32)
 
         def upsample(x: Array, name: str, dtype: Any, start: Any) -> Array:
             shape: Any = {"strides": (2, 2), "padding": ((2, 2), (2, 2)), "transpose_kernel": True}
-            return nn.ConvTranspose(2, (4, 4), **shape, kernel_init=start, dtype=dtype, name=name)(x)
+            return nn.ConvTranspose(2, (4, 4), **shape, kernel_init=start, dtype=dtype, name=name)(
+                x
+            )
 
-        x, features = pad_to_pyramid(jnp.concatenate([first, second])[..., ::-1]), {}  # The weights expect BGR.
+        x, features = (
+            pad_to_pyramid(jnp.concatenate([first, second])[..., ::-1]),
+            {},
+        )  # The weights expect BGR.
         for level, width in enumerate(config.pyramid, 1):
             for index, suffix in enumerate(("aa", "a", "b") if level == 6 else ("a", "aa", "b")):
                 x = _activate(conv(x, width, f"conv{level}{suffix}", stride=1 if index else 2))
@@ -61,12 +72,20 @@ class PWCNet(nn.Module):
                 matched, other = _standardize(own, other)
             if flows:
                 flow = upsample(flows[-1], f"deconv{level + 1}", jnp.float32, _bilinear)
-                context = [own, flow, upsample(x, f"upfeat{level + 1}", self.dtype, nn.initializers.zeros)]
+                context = [
+                    own,
+                    flow,
+                    upsample(x, f"upfeat{level + 1}", self.dtype, nn.initializers.zeros),
+                ]
                 other = _warp_or_zero(other, flow * (FLOW_SCALE / 2**level))
-            x = jnp.concatenate([_activate(cost_volume(matched, other, config.search)), *context], -1, self.dtype)
+            x = jnp.concatenate(
+                [_activate(cost_volume(matched, other, config.search)), *context], -1, self.dtype
+            )
             for index, width in enumerate(config.decoder):
                 x = jnp.concatenate([_activate(conv(x, width, f"conv{level}_{index}")), x], -1)
-            flows.append(predict(x, f"predict_flow{level}", _pass_on if flows else nn.initializers.zeros))
+            flows.append(
+                predict(x, f"predict_flow{level}", _pass_on if flows else nn.initializers.zeros)
+            )
 
         for index, (width, dilation) in enumerate(zip(config.context, _DILATIONS, strict=True), 1):
             x = _activate(conv(x, width, f"dc_conv{index}", dilation=dilation))
@@ -104,5 +123,7 @@ def _standardize(own: Array, other: Array) -> tuple[Array, Array]:
 def _warp_or_zero(features: Array, flow: Array) -> Array:
     height, width = flow.shape[1:3]
     target = pixel_grid(height, width) + flow
-    inside = ((target > -1e-4) & (target < jnp.array([width, height]) - 1 + 1e-4)).all(-1, keepdims=True)
+    inside = ((target > -1e-4) & (target < jnp.array([width, height]) - 1 + 1e-4)).all(
+        -1, keepdims=True
+    )
     return (warp(features, flow) * inside).astype(features.dtype)

@@ -31,7 +31,9 @@ class ConvNorm(nn.Module):
             dtype=self.dtype,
             name="conv",
         )(x)
-        return nn.BatchNorm(not self.train, momentum=0.9, dtype=self.dtype, axis_name=self.axis_name, name="bn")(x)
+        return nn.BatchNorm(
+            not self.train, momentum=0.9, dtype=self.dtype, axis_name=self.axis_name, name="bn"
+        )(x)
 
 
 class Bottleneck(nn.Module):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ovs_jax.models.config import UNetConfig
+from ovs_jax.config import UNetConfig
 from ovs_jax.models.resnet import ConvNorm, ResNet
 from ovs_jax.ops.propagate import RADIUS
 
@@ -23,7 +23,9 @@ class DecoderLevel(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, skip: Array) -> Array:
-        x = jnp.concatenate([jax.image.resize(x, (*skip.shape[:3], x.shape[3]), "linear"), skip], -1)
+        x = jnp.concatenate(
+            [jax.image.resize(x, (*skip.shape[:3], x.shape[3]), "linear"), skip], -1
+        )
         for index in range(3):
             x = nn.relu(self.layer(self.width, 3, name=str(index))(x))
         return x
@@ -43,10 +45,16 @@ class AffinityUNet(nn.Module):
         level = nn.remat(DecoderLevel) if self.remat else DecoderLevel
         inputs = inputs.astype(self.dtype)
         config, frozen = self.config, self.config.frozen_encoder is not None
-        encoder = ResNet(config.width, config.blocks, layer, self.remat, config.stem, frozen, name="encoder")
+        encoder = ResNet(
+            config.width, config.blocks, layer, self.remat, config.stem, frozen, name="encoder"
+        )
         *skips, x = inputs, *encoder(inputs)
-        for index, (width, skip) in enumerate(zip(self.config.decoder, reversed(skips), strict=True)):
+        for index, (width, skip) in enumerate(
+            zip(self.config.decoder, reversed(skips), strict=True)
+        ):
             x = level(width, layer, name=f"decoder{index + 1}")(x, skip)
-        head = partial(nn.Conv, kernel_size=(config.head, config.head), kernel_init=nn.initializers.zeros)
+        head = partial(
+            nn.Conv, kernel_size=(config.head, config.head), kernel_init=nn.initializers.zeros
+        )
         affinity = head((2 * RADIUS + 1) ** 2, dtype=self.dtype, name="affinity")(x)
         return affinity.astype(jnp.float32), head(2, dtype=jnp.float32, name="refined_flow")(x)

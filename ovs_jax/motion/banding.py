@@ -23,12 +23,19 @@ def suspected_axis(gray: np.ndarray) -> int | None:
     return int(np.argmax(ripples)) if max(ripples) > _FAINTEST else None
 
 
-def is_banded(reference: np.ndarray, neighbor: np.ndarray, ref_to_neighbor: np.ndarray, axis: int) -> bool:
+def is_banded(
+    reference: np.ndarray, neighbor: np.ndarray, ref_to_neighbor: np.ndarray, axis: int
+) -> bool:
     """Tells whether two 8-bit pictures still differ by a ripple once a homography (3, 3) aligns them."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     # Where the neighbour saw nothing, the reference stands in for it.
     aligned = cv2.warpPerspective(
-        neighbor, ref_to_neighbor, reference.shape[::-1], reference.copy(), flags, cv2.BORDER_TRANSPARENT
+        neighbor,
+        ref_to_neighbor,
+        reference.shape[::-1],
+        reference.copy(),
+        flags,
+        cv2.BORDER_TRANSPARENT,
     )
     ratio = (_strip_means(aligned, axis) + _DARK) / (_strip_means(reference, axis) + _DARK)
     # Still bands differ by as much as the scene moved, which a roll makes another amount in each strip.

@@ -7,10 +7,12 @@ import numpy as np
 
 _LEAST_CORNER = 3e-5  # Smallest eigenvalue, in OpenCV's units, that stands out from 8-bit noise.
 _LEAST_SHARE = 0.04  # Of the strong corners' strength; fainter ones are mostly compression noise, which stands still.
-_MOST_MISMATCH = 14.0  # Mean absolute difference over a tracked window, in levels of the flattened picture.
+_MOST_MISMATCH = (
+    14.0  # Mean absolute difference over a tracked window, in levels of the flattened picture.
+)
 
 
-def flatten(gray: np.ndarray) -> np.ndarray:
+def normalize_contrast(gray: np.ndarray) -> np.ndarray:
     """Remove the slow part of the brightness and even out the contrast, so that flashes, fades and
     vignetting do not read as motion."""
     detail = gray.astype(np.float32) - cv2.blur(gray.astype(np.float32), (15, 15))
@@ -30,7 +32,9 @@ def detect(gray: np.ndarray, count: int, mask: np.ndarray) -> np.ndarray:
     rows, columns = max(height // cell, 1), max(width // cell, 1)
     tall, wide = height // rows, width // columns
     top, left = margin + (height - rows * tall) // 2, margin + (width - columns * wide) // 2
-    cells = strength[top : top + rows * tall, left : left + columns * wide].reshape(rows, tall, columns, wide)
+    cells = strength[top : top + rows * tall, left : left + columns * wide].reshape(
+        rows, tall, columns, wide
+    )
     cells = cells.transpose(0, 2, 1, 3).reshape(rows * columns, -1)
     row, column = np.divmod(np.arange(rows * columns), columns)
     y, x = np.divmod(cells.argmax(1), wide)
@@ -57,11 +61,17 @@ def track(
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     inside = np.all((targets >= 0) & (targets <= np.array(neighbor.shape[::-1]) - 1), 1)
-    mismatch = np.where((found[:, 0] == 1) & inside, mismatch[:, 0], np.inf).reshape(len(shifts), -1)
+    mismatch = np.where((found[:, 0] == 1) & inside, mismatch[:, 0], np.inf).reshape(
+        len(shifts), -1
+    )
     keep = mismatch.min(0) < _MOST_MISMATCH
-    return points[keep], targets.reshape(len(shifts), -1, 2)[mismatch.argmin(0), np.arange(len(points))][keep]
+    return points[keep], targets.reshape(len(shifts), -1, 2)[
+        mismatch.argmin(0), np.arange(len(points))
+    ][keep]
 
 
 def overall_shift(reference: np.ndarray, neighbor: np.ndarray) -> np.ndarray:
     """The translation between two pictures by phase correlation, which finds jumps too long to track."""
-    return np.array(cv2.phaseCorrelate(reference.astype(np.float32), neighbor.astype(np.float32))[0])
+    return np.array(
+        cv2.phaseCorrelate(reference.astype(np.float32), neighbor.astype(np.float32))[0]
+    )

@@ -25,7 +25,10 @@ def find_overlays(dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
     for label, (left, top, width, height, _) in enumerate(boxes):
         box = np.s_[top : top + height, left : left + width]
         own = lasting[box] & (labels[box] == label)
-        if own.sum() >= max(30, 0.25 * (strength[box] > _EDGE).sum()) and width * height < _LARGEST * mask.size:
+        if (
+            own.sum() >= max(30, 0.25 * (strength[box] > _EDGE).sum())
+            and width * height < _LARGEST * mask.size
+        ):
             # A straight edge also stays put when the camera moves along it.
             edges = np.stack([dx[0][box][own], dy[0][box][own]])
             across, along = np.linalg.eigvalsh(edges @ edges.T)

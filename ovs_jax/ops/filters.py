@@ -37,7 +37,9 @@ def blur(image: Array, sigma: float) -> Array:
         return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
     height, width = image.shape[-3:-1]
-    return jnp.einsum("yi,...ijc,xj->...yxc", kernel(height), image, kernel(width), precision=_HIGHEST)
+    return jnp.einsum(
+        "yi,...ijc,xj->...yxc", kernel(height), image, kernel(width), precision=_HIGHEST
+    )
 
 
 def median(image: Array, radius: int) -> Array:
@@ -49,21 +51,32 @@ def median(image: Array, radius: int) -> Array:
 def pool(image: Array, factor: int) -> Array:
     """The mean of each factor × factor block."""
     *batch, height, width, channels = image.shape
-    return image.reshape(*batch, height // factor, factor, width // factor, factor, channels).mean((-4, -2))
+    return image.reshape(*batch, height // factor, factor, width // factor, factor, channels).mean(
+        (-4, -2)
+    )
 
 
 def halve(image: Array) -> Array:
     """The mean of each 2 × 2 block; an odd side's last row or column counts twice."""
     even = jnp.pad(
-        image, [(0, 0)] * (image.ndim - 3) + [(0, side % 2) for side in image.shape[-3:-1]] + [(0, 0)], "edge"
+        image,
+        [(0, 0)] * (image.ndim - 3) + [(0, side % 2) for side in image.shape[-3:-1]] + [(0, 0)],
+        "edge",
     )
-    return (even[..., ::2, ::2, :] + even[..., ::2, 1::2, :] + even[..., 1::2, ::2, :] + even[..., 1::2, 1::2, :]) / 4
+    return (
+        even[..., ::2, ::2, :]
+        + even[..., ::2, 1::2, :]
+        + even[..., 1::2, ::2, :]
+        + even[..., 1::2, 1::2, :]
+    ) / 4
 
 
 def double(image: Array, size: tuple[int, ...]) -> Array:
     """Back from `halve` to `size`, bilinearly."""
     *batch, height, width, channels = image.shape
-    return jax.image.resize(image, (*batch, 2 * height, 2 * width, channels), "linear")[..., : size[0], : size[1], :]
+    return jax.image.resize(image, (*batch, 2 * height, 2 * width, channels), "linear")[
+        ..., : size[0], : size[1], :
+    ]
 
 
 def spread(values: Array, weight: Array, sigmas: tuple[float, ...], prior: float) -> Array:

@@ -40,7 +40,10 @@ def along(mesh: Array, positions: Array, length: float, axis: int) -> Array:
     count, later = mesh.shape[axis], (-axis - 1) % mesh.ndim
     first, way = cell_of((positions + 0.5) * (count / length) - 0.5, count, extend=True)
     if 1 < count <= _FEW:  # A matrix product is faster than the gathers.
-        blend = jax.nn.one_hot(first, count) * (1 - way[:, None]) + jax.nn.one_hot(first + 1, count) * way[:, None]
+        blend = (
+            jax.nn.one_hot(first, count) * (1 - way[:, None])
+            + jax.nn.one_hot(first + 1, count) * way[:, None]
+        )
         return jnp.moveaxis(jnp.tensordot(mesh, blend, (axis, 1), precision="highest"), -1, axis)
     before, after = (jnp.take(mesh, first + step, axis, mode="clip") for step in (0, 1))
     return before + (after - before) * way.reshape(-1, *[1] * later)
@@ -58,5 +61,7 @@ def mesh_warp(image: Array, mesh: Array) -> Array:
 
 def project(homography: Array, points: Array) -> Array:
     """Map points (..., 2) through one 3×3 homography, without a matrix product that a TPU would round."""
-    mapped = points[..., :1] * homography[:, 0] + points[..., 1:] * homography[:, 1] + homography[:, 2]
+    mapped = (
+        points[..., :1] * homography[:, 0] + points[..., 1:] * homography[:, 1] + homography[:, 2]
+    )
     return mapped[..., :2] / jnp.maximum(mapped[..., 2:], 0.1)

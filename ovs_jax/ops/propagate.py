@@ -25,8 +25,12 @@ def normalize(affinity: Array) -> Array:
     The off-centre weights keep their signs and are scaled so that their absolute sum is at most `CAP`.
     The centre's own affinity is ignored: its weight is what the others leave.
     """
-    is_other = (np.arange(len(affinity)) != len(affinity) // 2).reshape(-1, *[1] * (affinity.ndim - 1))
-    others = jnp.where(is_other, jnp.clip(affinity.astype(jnp.float32), -1e30, 1e30), 0)  # So that no sum overflows.
+    is_other = (np.arange(len(affinity)) != len(affinity) // 2).reshape(
+        -1, *[1] * (affinity.ndim - 1)
+    )
+    others = jnp.where(
+        is_other, jnp.clip(affinity.astype(jnp.float32), -1e30, 1e30), 0
+    )  # So that no sum overflows.
     scale = CAP / jnp.maximum(jnp.abs(others).sum(0), 1)
     return (others * scale).at[len(affinity) // 2].set(1 - others.sum(0) * scale)
 
@@ -38,7 +42,9 @@ def contraction_factor(weights: Array, shared: Array, slow_update: float = SLOW_
 
 
 @jax.jit
-def step(flow: Array, initial: Array, weights: Array, shared: Array, slow_update: float = SLOW_UPDATE) -> Array:
+def step(
+    flow: Array, initial: Array, weights: Array, shared: Array, slow_update: float = SLOW_UPDATE
+) -> Array:
     """Eq. 6, then Eq. 12: from Bᵗ (`flow`) and B⁰ (`initial`), each (C, ..., H, W), to Bᵗ⁺¹."""
     taps = neighborhood(flow, math.isqrt(len(weights)) // 2)[::-1]  # Tap (a, b) reads [u-a, v-b].
     taps[len(taps) // 2] = initial
@@ -47,21 +53,31 @@ def step(flow: Array, initial: Array, weights: Array, shared: Array, slow_update
 
 
 @partial(jax.jit, static_argnames="steps")
-def propagate(initial: Array, affinity: Array, shared: Array, steps: int, slow_update: float = SLOW_UPDATE) -> Array:
+def propagate(
+    initial: Array, affinity: Array, shared: Array, steps: int, slow_update: float = SLOW_UPDATE
+) -> Array:
     """Spread B⁰ (..., H, W, C) by `affinity`, holding it where the mask `shared` (..., H, W, 1) is 1.
     It is differentiable in reverse mode, in B⁰ and the affinities."""
     assert affinity.shape[1:] == shared.shape[:-1] == initial.shape[:-1], "the three need one grid"
     held = jax.lax.stop_gradient(slow_update * shared)
-    return jnp.moveaxis(_iterate(jnp.moveaxis(initial, -1, 0), normalize(affinity), held, steps), 0, -1)
+    return jnp.moveaxis(
+        _iterate(jnp.moveaxis(initial, -1, 0), normalize(affinity), held, steps), 0, -1
+    )
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3,))
 def _iterate(initial: Array, weights: Array, held: Array, steps: int) -> Array:
-    return jax.lax.fori_loop(0, steps, lambda _, flow: step(flow, initial, weights, held, 1), initial)
+    return jax.lax.fori_loop(
+        0, steps, lambda _, flow: step(flow, initial, weights, held, 1), initial
+    )
 
 
-def _forward(initial: Array, weights: Array, held: Array, steps: int) -> tuple[Array, tuple[Array, ...]]:
-    last, flows = jax.lax.scan(lambda flow, _: (step(flow, initial, weights, held, 1), flow), initial, length=steps)
+def _forward(
+    initial: Array, weights: Array, held: Array, steps: int
+) -> tuple[Array, tuple[Array, ...]]:
+    last, flows = jax.lax.scan(
+        lambda flow, _: (step(flow, initial, weights, held, 1), flow), initial, length=steps
+    )
     return last, (initial, weights, held, flows)
 
 
@@ -80,8 +96,13 @@ def _backward(steps: int, saved: tuple[Array, ...], cotangent: Array) -> tuple[A
     def back(later: Array, _: None) -> tuple[Array, Array]:
         mixed = pad((1 - held[..., 0]) * later, 2 * radius, "constant")
         rows, columns = height + 2 * radius, width + 2 * radius
-        taps = ((k, np.s_[..., k // side : k // side + rows, k % side : k % side + columns]) for k in range(side**2))
-        return fold_edges(sum(wide[k][tap] * mixed[tap] for k, tap in taps if k != center))[0], later
+        taps = (
+            (k, np.s_[..., k // side : k // side + rows, k % side : k % side + columns])
+            for k in range(side**2)
+        )
+        return fold_edges(sum(wide[k][tap] * mixed[tap] for k, tap in taps if k != center))[
+            0
+        ], later
 
     first, laters = jax.lax.scan(back, cotangent, length=steps, reverse=True)
     mixed, padded = (1 - held[..., 0]) * laters, pad(flows, radius, "edge")
@@ -89,10 +110,21 @@ def _backward(steps: int, saved: tuple[Array, ...], cotangent: Array) -> tuple[A
     def of_tap(k: Array) -> Array:
         tap = jax.lax.dynamic_slice_in_dim(padded, 2 * radius - k // side, height, -2)
         tap = jax.lax.dynamic_slice_in_dim(tap, 2 * radius - k % side, width, -1)
-        return sum((tap[index] * mixed[index] for index in np.ndindex(tap.shape[:2])), jnp.zeros_like(weights[0]))
+        return sum(
+            (tap[index] * mixed[index] for index in np.ndindex(tap.shape[:2])),
+            jnp.zeros_like(weights[0]),
+        )
 
-    by_weight = jax.lax.map(of_tap, jnp.arange(len(weights))).at[center].set((mixed.sum(0) * initial).sum(0))
-    return first + weights[center] * mixed.sum(0) + held[..., 0] * laters.sum(0), by_weight, jnp.zeros_like(held)
+    by_weight = (
+        jax.lax.map(of_tap, jnp.arange(len(weights)))
+        .at[center]
+        .set((mixed.sum(0) * initial).sum(0))
+    )
+    return (
+        first + weights[center] * mixed.sum(0) + held[..., 0] * laters.sum(0),
+        by_weight,
+        jnp.zeros_like(held),
+    )
 
 
 _iterate.defvjp(_forward, _backward)

@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-_LEAST_HITS = 1e-4  # Below this a pixel counts as not hit, which also bounds the division's gradient.
+_LEAST_HITS = (
+    1e-4  # Below this a pixel counts as not hit, which also bounds the division's gradient.
+)
 
 
 @partial(jnp.vectorize, signature="(h,w,c),(h,w,2)->(h,w,c)")
@@ -25,7 +27,9 @@ def splat(values: Array, flow: Array) -> Array:
         ), None
 
     total, _ = jax.lax.scan(
-        add_corner, jnp.zeros((height * width, channels)), jnp.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+        add_corner,
+        jnp.zeros((height * width, channels)),
+        jnp.array([[0, 0], [1, 0], [0, 1], [1, 1]]),
     )
     return total.reshape(values.shape)
 
@@ -40,5 +44,7 @@ def splat_mean(values: Array, flow: Array, mask: Array) -> tuple[Array, Array]:
 def reverse_flow(flow: Array, mask: Array) -> tuple[Array, Array]:
     """Eq. 2: turn a flow from A to B, valid in `mask`, into the flow from B to A and the shared view.
     Any channels after the flow's two travel with it unchanged."""
-    reversed_flow, hits = splat_mean(jnp.concatenate([-flow[..., :2], flow[..., 2:]], -1), flow[..., :2], mask)
+    reversed_flow, hits = splat_mean(
+        jnp.concatenate([-flow[..., :2], flow[..., 2:]], -1), flow[..., :2], mask
+    )
     return reversed_flow, (hits > 0).astype(jnp.float32)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovs_jax.frames import Planes
 from ovs_jax.orientation import Orientation
-from ovs_jax.types import Planes
 
 
 class Bars(NamedTuple):
@@ -59,7 +59,9 @@ def with_bars(picture: Planes, original: Planes, bars: Bars) -> Planes:
     return tuple(framed)
 
 
-def _picture(shape: tuple[int, ...], size: tuple[int, ...], bars: Bars, align: int = 2) -> tuple[slice, slice]:
+def _picture(
+    shape: tuple[int, ...], size: tuple[int, ...], bars: Bars, align: int = 2
+) -> tuple[slice, slice]:
     def span(before: int, after: int, full: int, length: int) -> slice:
         factor = round(full / length)
         start, stop = -(-before // align) * align, (full - after) // align * align

@@ -14,6 +14,8 @@ import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError, check_number
+from ovs_jax.frames import Clip, Frame
+from ovs_jax.geometry import Canvas
 from ovs_jax.ops.sample import CUBIC_MARGINS, SPARE_ROWS
 from ovs_jax.pipeline.analyze import analyze
 from ovs_jax.pipeline.bars import Bars, crop, picture_size, with_bars
@@ -22,14 +24,16 @@ from ovs_jax.pipeline.framing import Framing, no_bars
 from ovs_jax.pipeline.journal import Journal
 from ovs_jax.pipeline.paint import beside, paint
 from ovs_jax.pipeline.render import STILL, render_stream
-from ovs_jax.pipeline.streams import Backlog, Spool, noting, prefetch
 from ovs_jax.pipeline.zoom import centered, least_zoom, zoomed
+from ovs_jax.runtime.streams import Backlog, Spool, noting, prefetch
 from ovs_jax.stabilizers import find_stabilizer
-from ovs_jax.types import Canvas, Clip, Frame, Link, Model, Move, Step
+from ovs_jax.types import FrameMotion, Model, Move, PairMotion
 from ovs_jax.warps.file import dense
 
-Output = Generator[tuple[Frame, np.ndarray], None, None]  # Each frame, and the mask of what no frame saw.
-Planned = tuple[Step, Move]
+Output = Generator[
+    tuple[Frame, np.ndarray], None, None
+]  # Each frame, and the mask of what no frame saw.
+Planned = tuple[FrameMotion, Move]
 
 
 class Part(NamedTuple):
@@ -39,7 +43,9 @@ class Part(NamedTuple):
     plan: Iterator[Planned]
 
 
-def plan_stabilized(clip: Clip, framing: Framing, controls: Controls, journal: Journal | None = None) -> Iterator[Part]:
+def plan_stabilized(
+    clip: Clip, framing: Framing, controls: Controls, journal: Journal | None = None
+) -> Iterator[Part]:
     """The first reading, and the stabiliser's move for each frame."""
     model = controls.model
     if clip.orientation.swaps_axes:  # The user's x is the viewer's.
@@ -50,10 +56,14 @@ def plan_stabilized(clip: Clip, framing: Framing, controls: Controls, journal: J
     def plan(bars: Bars, frames: Iterator[Frame]) -> Iterator[Planned]:
         nonlocal mesh_shape
         canvas = canvas_for(clip, bars, model)
-        with contextlib.closing(Backlog[Step]()) as backlog:
+        with contextlib.closing(Backlog[FrameMotion]()) as backlog:
             steps = backlog.passing(analyze_frames(frames, clip, bars, model, controls.ignore))
-            planned: Iterator[Planned] = ((backlog.pop(), move) for move in stabilizer(steps, canvas, model))
-            for step, move in _zoomed_in(planned, controls.max_zoom) if controls.max_zoom > 1 else planned:
+            planned: Iterator[Planned] = (
+                (backlog.pop(), move) for move in stabilizer(steps, canvas, model)
+            )
+            for step, move in (
+                _zoomed_in(planned, controls.max_zoom) if controls.max_zoom > 1 else planned
+            ):
                 mesh_shape = mesh_shape or move.warp.shape[:2]
                 if move.warp.shape[:2] != mesh_shape:  # A clip's warps are kept as one array.
                     move = move._replace(warp=dense(move.warp, mesh_shape))
@@ -64,7 +74,9 @@ def plan_stabilized(clip: Clip, framing: Framing, controls: Controls, journal: J
     return (Part(bars, plan(bars, frames)) for bars, frames in _split(clip, framing))
 
 
-def stabilize_clip(clip: Clip, framing: Framing, controls: Controls, journal: Journal | None = None) -> Output:
+def stabilize_clip(
+    clip: Clip, framing: Framing, controls: Controls, journal: Journal | None = None
+) -> Output:
     """The steadied frames, with the bars left where they are."""
     return _run(clip, plan_stabilized(clip, framing, controls, journal), controls, rehearse=True)
 
@@ -81,7 +93,11 @@ def render_clip(clip: Clip, framing: Framing, warps: Iterable[np.ndarray], model
             count += 1
             yield step, Move(warp)
 
-    yield from _run(clip, (Part(bars, plan(bars, frames)) for bars, frames in _split(clip, framing)), Controls(model))
+    yield from _run(
+        clip,
+        (Part(bars, plan(bars, frames)) for bars, frames in _split(clip, framing)),
+        Controls(model),
+    )
     if spare := sum(1 for _ in given):
         raise InputError(f"there are {count + spare} warps for {count} frames")
 
@@ -108,21 +124,29 @@ def canvas_for(clip: Clip, bars: Bars, model: Model) -> Canvas:
     height, width = picture_size(clip.size, bars)
     most = 2**31 // (2 * model.config.synthesis.reach + 1)  # The ring of frames has 32-bit indices.
     if (height + sum(CUBIC_MARGINS) + 2 * SPARE_ROWS) * (width + sum(CUBIC_MARGINS)) > most:
-        raise InputError(f"frames of {width}x{height} are over this preset's limit of {most // 10**6} megapixels")
+        raise InputError(
+            f"frames of {width}x{height} are over this preset's limit of {most // 10**6} megapixels"
+        )
     return Canvas.fit(height, width * clip.pixel_aspect, model.config.canvas)
 
 
 def analyze_frames(
     frames: Iterable[Frame], clip: Clip, bars: Bars, model: Model, ignore: np.ndarray | None = None
-) -> Iterator[Step]:
+) -> Iterator[FrameMotion]:
     """Analyses one part of a clip. `ignore` is a mask over the frame as a player shows it."""
     canvas, usable = canvas_for(clip, bars, model), None
     if ignore is not None:
         stored = np.ascontiguousarray(clip.orientation.inverse().image(ignore), np.uint8)
-        if (stored.shape[0] - stored.shape[1]) * (clip.size[0] - clip.size[1] * clip.pixel_aspect) < 0:
-            raise InputError("the mask to ignore lies the other way from the frames: one is upright, and one is wide")
+        if (stored.shape[0] - stored.shape[1]) * (
+            clip.size[0] - clip.size[1] * clip.pixel_aspect
+        ) < 0:
+            raise InputError(
+                "the mask to ignore lies the other way from the frames: one is upright, and one is wide"
+            )
         (picture,) = crop((cv2.resize(stored * 255, clip.size[::-1]),), bars)
-        usable = (cv2.resize(picture, canvas.size[::-1], interpolation=cv2.INTER_AREA) == 0).astype(np.uint8)
+        usable = (cv2.resize(picture, canvas.size[::-1], interpolation=cv2.INTER_AREA) == 0).astype(
+            np.uint8
+        )
     pictures = (frame._replace(planes=crop(frame.planes, bars)) for frame in frames)
     return analyze(pictures, clip.levels, canvas, model, usable)
 
@@ -131,7 +155,7 @@ def render_planned(
     frames: Iterator[Frame],
     clip: Clip,
     bars: Bars,
-    plan: Iterable[tuple[Link, np.ndarray]],
+    plan: Iterable[tuple[PairMotion, np.ndarray]],
     controls: Controls,
     pad: int = 0,
     *,
@@ -142,10 +166,14 @@ def render_planned(
     plan, warps = noting(plan, lambda pair: pair[1])
     warps, used = noting(warps, lambda warp: warp)
     # Only bars and comparisons need the original's pixels again.
-    frames, originals = noting(frames, lambda frame: frame if any(bars) or compared else frame._replace(planes=()))
+    frames, originals = noting(
+        frames, lambda frame: frame if any(bars) or compared else frame._replace(planes=())
+    )
     pictures, links = (crop(frame.planes, bars) for frame in frames), (link for link, _ in plan)
     canvas = canvas_for(clip, bars, model)
-    for planes, unseen in render_stream(pictures, links, warps, clip.levels, canvas, model, pad, rehearse=rehearse):
+    for planes, unseen in render_stream(
+        pictures, links, warps, clip.levels, canvas, model, pad, rehearse=rehearse
+    ):
         original = next(originals)
         planes = paint(planes, next(used), clip.levels, black=controls.black, view=controls.view)
         planes = with_bars(planes, original.planes, bars)
@@ -161,11 +189,15 @@ def _split(clip: Clip, framing: Framing) -> Iterator[tuple[Bars, Iterator[Frame]
         yield bars, (frame for _, frame in part)
 
 
-def _run(clip: Clip, parts: Iterable[Part], controls: Controls, pad: int = 0, *, rehearse: bool = False) -> Output:
+def _run(
+    clip: Clip, parts: Iterable[Part], controls: Controls, pad: int = 0, *, rehearse: bool = False
+) -> Output:
     """The second reading, with each part's plan made ahead on another thread."""
     frames = clip.frames()
     for bars, plan in parts:
-        with contextlib.closing(prefetch(((step.link, move.warp) for step, move in plan), ahead=32)) as ahead:
+        with contextlib.closing(
+            prefetch(((step.link, move.warp) for step, move in plan), ahead=32)
+        ) as ahead:
             yield from render_planned(frames, clip, bars, ahead, controls, pad, rehearse=rehearse)
 
 

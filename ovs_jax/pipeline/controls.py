@@ -9,7 +9,7 @@ import numpy as np
 
 from ovs_jax.config import MOST_SMOOTHING
 from ovs_jax.errors import InputError, check_number
-from ovs_jax.files import reading
+from ovs_jax.runtime.files import reading
 from ovs_jax.stabilizers import find_stabilizer
 from ovs_jax.types import Model
 from ovs_jax.weights.load import Preset, load_model
@@ -64,8 +64,16 @@ def read_options(options: Options) -> Controls:
     if given.get("tripod") and given.setdefault("stabilizer", "tripod") != "tripod":
         raise InputError("tripod is a stabilizer of its own; choose one or the other")
     ignore = _read_mask(given["ignore"]) if "ignore" in given else None
-    by_axis = {f"stabilizer.{axis}": given[f"smoothing_{axis}"] for axis in _AXES if f"smoothing_{axis}" in given}
-    settings = {"stabilizer.name": given.get("stabilizer"), "stabilizer.smoothing": given.get("smoothing"), **by_axis}
+    by_axis = {
+        f"stabilizer.{axis}": given[f"smoothing_{axis}"]
+        for axis in _AXES
+        if f"smoothing_{axis}" in given
+    }
+    settings = {
+        "stabilizer.name": given.get("stabilizer"),
+        "stabilizer.smoothing": given.get("smoothing"),
+        **by_axis,
+    }
     model = load_model(given.get("preset"), given.get("weights"), settings)
     find_stabilizer(name := model.config.stabilizer.name)
     if by_axis and name != "dense":
@@ -82,7 +90,12 @@ def _read_mask(mask: Any) -> np.ndarray:
         if mask is None:
             raise InputError(f"{name}: not a picture")
     image = np.atleast_3d(np.asarray(mask))
-    if np.ndim(mask) not in (2, 3) or image.shape[2] > 4 or not image.size or image.dtype.kind not in "biuf":
+    if (
+        np.ndim(mask) not in (2, 3)
+        or image.shape[2] > 4
+        or not image.size
+        or image.dtype.kind not in "biuf"
+    ):
         raise InputError(f"{name} must be a picture, not an array of shape {np.shape(mask)}")
     is_painted_on_clear = image.shape[2] == 4 and image[..., 3].min() < image[..., 3].max()
     level = image[..., 3] if is_painted_on_clear else image[..., :3].max(-1)

@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
+from ovs_jax.frames import Clip, Frame
+from ovs_jax.motion.thumbnails import thumbnail, to_rgb
 from ovs_jax.pipeline.bars import Bars, cut_bars, reoriented_bars
 from ovs_jax.pipeline.clips import Output, render_clip
 from ovs_jax.pipeline.framing import no_bars
-from ovs_jax.pipeline.streams import noting, prefetch
-from ovs_jax.pipeline.thumbnails import thumbnail, to_rgb
-from ovs_jax.types import Clip, Frame, Model
+from ovs_jax.runtime.streams import noting, prefetch
+from ovs_jax.types import Model
 from ovs_jax.warps import recover
 from ovs_jax.warps.conventions import Size, convert
 from ovs_jax.warps.file import Warps, signature
@@ -29,7 +30,9 @@ def export_warps(used: list[tuple[Bars, np.ndarray]], clip: Clip) -> Warps:
     return Warps(upright, clip.shown_size, bars[0], signatures, changes)
 
 
-def render_given(clip: Clip, warps: Any, model: Model, convention: str | None, made_at: Size | None) -> Output:
+def render_given(
+    clip: Clip, warps: Any, model: Model, convention: str | None, made_at: Size | None
+) -> Output:
     """The clip moved by our own `Warps`, or by an array in another program's convention."""
     if not isinstance(warps, Warps):
         meshes = convert(warps, clip.shown_size, convention, made_at)
@@ -37,7 +40,9 @@ def render_given(clip: Clip, warps: Any, model: Model, convention: str | None, m
     if convention or made_at:
         raise InputError("an ovs-jax warp file has its own convention and size")
     if warps.size != clip.shown_size:
-        raise InputError(f"these warps were made for another clip, of {warps.size[1]}x{warps.size[0]}")
+        raise InputError(
+            f"these warps were made for another clip, of {warps.size[1]}x{warps.size[0]}"
+        )
 
     def checked() -> Iterator[Frame]:
         frames, signatures = noting(clip.frames(), lambda frame: _signature(frame, clip))

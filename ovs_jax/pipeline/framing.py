@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovs_jax.frames import Clip, Frame, Levels
 from ovs_jax.pipeline.bars import Bars
-from ovs_jax.types import Clip, Frame, Levels
 
 # How far above black a bar's line may lie, as shares of the peak. Compression rings beside the picture.
 _MEAN, _PEAK = 6 / 255, 48 / 255
@@ -28,7 +28,9 @@ class _Edges(NamedTuple):
     """What one frame shows at its edges. Axis 0 is top and bottom, and axis 1 is left and right."""
 
     dark: np.ndarray  # (axes, 2): the number of black lines at each edge.
-    paired: np.ndarray  # (axes,): the thickness of two equal bars with a sharp inner edge, or else 0.
+    paired: (
+        np.ndarray
+    )  # (axes,): the thickness of two equal bars with a sharp inner edge, or else 0.
 
 
 def no_bars(index: int, frame: Frame) -> Bars:
@@ -79,7 +81,11 @@ def _bars_of_each(clip: Clip) -> Iterator[Bars]:
         if have_gone.any() or have_come.any():
             yield from itertools.repeat(_as_bars(least, clip.size), undecided)
             least, pair, undecided = all_dark, np.zeros(2, int), 0
-        least, pair, undecided = np.minimum(least, edges.dark), np.maximum(pair, steady_pair), undecided + 1
+        least, pair, undecided = (
+            np.minimum(least, edges.dark),
+            np.maximum(pair, steady_pair),
+            undecided + 1,
+        )
         if not least.any():
             yield from itertools.repeat(Bars(), undecided)
             undecided = 0
@@ -109,15 +115,24 @@ def _measure_edges(frame: Frame, levels: Levels) -> _Edges:
     planes = frame.planes[:1] if levels.yuv else frame.planes[:3]
     black, dark = levels.black[0], np.full((2, 2), max(planes[0].shape))
     for plane in planes:
-        counts = [[_count_dark(lines, black, levels.peak) for lines in (axis, axis[::-1])] for axis in (plane, plane.T)]
+        counts = [
+            [_count_dark(lines, black, levels.peak) for lines in (axis, axis[::-1])]
+            for axis in (plane, plane.T)
+        ]
         dark = np.minimum(dark, counts)
 
     paired = np.zeros(2, int)
     for axis, (first, second) in enumerate(dark):
         side, length = planes[0].shape[axis], planes[0].shape[1 - axis]
-        if _THINNEST * side < min(first, second) and first + second < 0.9 * side and abs(first - second) <= _TOLERANCE:
+        if (
+            _THINNEST * side < min(first, second)
+            and first + second < 0.9 * side
+            and abs(first - second) <= _TOLERANCE
+        ):
             # Just inside a true bar, much of the picture is clearly brighter than black.
-            inner = np.max([plane.take([first + 1, side - second - 2], axis) for plane in planes], 0)
+            inner = np.max(
+                [plane.take([first + 1, side - second - 2], axis) for plane in planes], 0
+            )
             lit = np.count_nonzero(inner > black + 3 * _MEAN * levels.peak)
             paired[axis] = min(first, second) * (lit > 0.8 * (length - dark[1 - axis].sum()))
     return _Edges(dark, paired)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovs_jax.geometry import Canvas
 from ovs_jax.pipeline.bars import Bars
-from ovs_jax.stabilizers.surveyed import as_complex, camera_motion, vertices
-from ovs_jax.types import Canvas, Move, Step
+from ovs_jax.stabilizers.common.camera import as_complex, camera_motion, vertices
+from ovs_jax.types import FrameMotion, Move
 from ovs_jax.warps.file import outside
 
 
@@ -27,7 +28,7 @@ class Journal:
         self.warps: list[tuple[Bars, np.ndarray]] | None = [] if keep_warps else None
         self._rows = array.array("d")
 
-    def add(self, step: Step, move: Move, canvas: Canvas, bars: Bars) -> None:
+    def add(self, step: FrameMotion, move: Move, canvas: Canvas, bars: Bars) -> None:
         """Note one frame."""
         (a,), (b,), _, (connected,) = camera_motion([step.link], canvas)
         points, moves = vertices(move.warp.shape, canvas), as_complex(move.warp * canvas.size[::-1])
@@ -35,7 +36,9 @@ class Journal:
         camera = (b.real / canvas.width, b.imag / canvas.width, np.angle(a))
         correction = (shift.real / canvas.width, shift.imag / canvas.width, turn)
         synthesized = outside(move.warp, (90, 160)).mean()
-        self._rows.extend((float(step.interval), connected, move.eased, synthesized, *camera, *correction))
+        self._rows.extend(
+            (float(step.interval), connected, move.eased, synthesized, *camera, *correction)
+        )
         if self.warps is not None:
             self.warps.append((bars, move.warp))
 
@@ -49,7 +52,9 @@ class Journal:
         """The share of the frame centre's acceleration that is gone; None if there was none to speak of."""
         paths, connected = self.paths(), self._table()[:, 1] > 0
         within = connected[1:-1] & connected[2:]
-        before, after = (np.linalg.norm(np.diff(path[:, :2], 2, 0), axis=1)[within].sum() for path in paths[1:3])
+        before, after = (
+            np.linalg.norm(np.diff(path[:, :2], 2, 0), axis=1)[within].sum() for path in paths[1:3]
+        )
         return float(1 - after / before) if before > 2e-5 * len(connected) else None
 
     def synthesized(self) -> float:

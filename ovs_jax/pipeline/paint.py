@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from ovs_jax.frames import Levels, Planes
 from ovs_jax.orientation import Orientation
-from ovs_jax.types import Levels, Planes
 from ovs_jax.warps.file import outside
 
 
-def paint(planes: Planes, warp: np.ndarray, levels: Levels, *, black: bool, view: str | None) -> Planes:
+def paint(
+    planes: Planes, warp: np.ndarray, levels: Levels, *, black: bool, view: str | None
+) -> Planes:
     """The picture with the part that lay outside its input frame painted over."""
     if not black and view not in ("tint", "mask"):
         return planes
@@ -19,7 +21,9 @@ def paint(planes: Planes, warp: np.ndarray, levels: Levels, *, black: bool, view
 
     def painted(plane: np.ndarray, index: int) -> np.ndarray:
         if view == "mask":
-            return np.where(masks[plane.shape], white[index], levels.black[index]).astype(plane.dtype)
+            return np.where(masks[plane.shape], white[index], levels.black[index]).astype(
+                plane.dtype
+            )
         plane, mask = plane.copy(), masks[plane.shape]
         border = levels.black[index] if black else plane[mask]
         plane[mask] = border / 2 + magenta[index] / 2 if view == "tint" else border

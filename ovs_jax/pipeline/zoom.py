@@ -44,18 +44,27 @@ def largest_rectangle(valid: np.ndarray) -> Rectangle:
     for y, row in enumerate(valid):
         # For each column: the tallest run that ends on this row, and how far it extends to each side.
         height = np.where(row, height + 1, 0)
-        left = np.where(row, np.maximum(left, np.maximum.accumulate(np.where(row, 0, index + 1))), 0)
+        left = np.where(
+            row, np.maximum(left, np.maximum.accumulate(np.where(row, 0, index + 1))), 0
+        )
         right = np.where(
-            row, np.minimum(right, np.minimum.accumulate(np.where(row, columns, index)[::-1])[::-1]), columns
+            row,
+            np.minimum(right, np.minimum.accumulate(np.where(row, columns, index)[::-1])[::-1]),
+            columns,
         )
         area = height * (right - left)
         if area[x := area.argmax()] > best:
             best = area[x]
             found = Rectangle(
-                left[x] / columns, (y + 1 - height[x]) / rows, (right[x] - left[x]) / columns, height[x] / rows
+                left[x] / columns,
+                (y + 1 - height[x]) / rows,
+                (right[x] - left[x]) / columns,
+                height[x] / rows,
             )
     if found is None:
-        raise InputError("no part of the frame is filled in every frame, so there is nothing to crop to")
+        raise InputError(
+            "no part of the frame is filled in every frame, so there is nothing to crop to"
+        )
     return found
 
 
@@ -63,4 +72,8 @@ def zoomed(warp: np.ndarray, part: Rectangle) -> np.ndarray:
     """The warp that stretches `part` of this warp's output over the whole frame."""
     places = centers(warp.shape)
     shown = (places * (part.width, part.height) + (part.left, part.top)).astype(np.float32)
-    return shown - places + resample(warp, shown[:, 0, 1] * len(warp) - 0.5, shown[0, :, 0] * warp.shape[1] - 0.5)
+    return (
+        shown
+        - places
+        + resample(warp, shown[:, 0, 1] * len(warp) - 0.5, shown[0, :, 0] * warp.shape[1] - 0.5)
+    )

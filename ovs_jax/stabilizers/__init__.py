@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from ovs_jax.errors import InputError
+from ovs_jax.geometry import Canvas
 from ovs_jax.stabilizers import dense, dut, meshflow, tripod, yu
-from ovs_jax.types import Canvas, Model, Move, Step
+from ovs_jax.types import FrameMotion, Model, Move
 
-Stabilizer = Callable[[Iterable[Step], Canvas, Model], Iterator[Move]]
+Stabilizer = Callable[[Iterable[FrameMotion], Canvas, Model], Iterator[Move]]
 STABILIZERS: dict[str, Stabilizer] = {
     "dense": dense.dense,
     "meshflow": meshflow.meshflow,

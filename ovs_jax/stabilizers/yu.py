@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ovs_jax.models.config import SmootherConfig
-from ovs_jax.stabilizers.path import Correction, Spans, smooth
-from ovs_jax.stabilizers.profiles import local_flows, smooth_profiles
-from ovs_jax.stabilizers.surveyed import as_complex, camera_motion, vertices
-from ovs_jax.types import Canvas, Link, Model, Move, Step, Variables
+from ovs_jax.config import SmootherConfig
+from ovs_jax.geometry import Canvas
+from ovs_jax.stabilizers.common.camera import as_complex, camera_motion, vertices
+from ovs_jax.stabilizers.common.profiles import local_flows, smooth_profiles
+from ovs_jax.stabilizers.common.solver import Correction, SmoothingScales, smooth
+from ovs_jax.types import FrameMotion, Model, Move, PairMotion, Variables
 
 TAPS = (-5, -3, -2, -1, 1, 2, 3, 5)  # Frames.
 _FIELD, _RANK = 32, 6  # Along each side: the field's points, and the polynomials that span it.
@@ -21,32 +22,50 @@ _BASIS = np.linalg.qr(np.vander(np.linspace(-1, 1, _FIELD), _RANK))[0].astype(np
 _LOW_RANK = _BASIS @ _BASIS.T
 
 
-def yu(steps: Iterable[Step], canvas: Canvas, model: Model) -> Iterator[Move]:
+def yu(steps: Iterable[FrameMotion], canvas: Canvas, model: Model) -> Iterator[Move]:
     """A warp for each step."""
 
-    def smoother(links: list[Link], span: float) -> np.ndarray:
-        path = smooth(camera_motion(links, canvas), Spans.alike(span), np.zeros(len(links)), Correction.none())
-        rough = (np.exp(path.log_g) - 1)[:, None, None] * vertices((_FIELD, _FIELD), canvas) + path.e[:, None, None]
+    def smoother(links: list[PairMotion], span: float) -> np.ndarray:
+        path = smooth(
+            camera_motion(links, canvas),
+            SmoothingScales.alike(span),
+            np.zeros(len(links)),
+            Correction.none(),
+        )
+        rough = (np.exp(path.log_scale_rotation) - 1)[:, None, None] * vertices(
+            (_FIELD, _FIELD), canvas
+        ) + path.offset[:, None, None]
         fine = as_complex(
-            np.asarray(correct(paths(links, canvas), model.variables["yu"], model.config.stabilizer.network))
+            np.asarray(
+                correct(
+                    paths(links, canvas), model.variables["yu"], model.config.stabilizer.network
+                )
+            )
         )
         return rough + fine * min(span / max(TAPS), 1)
 
     return smooth_profiles(steps, canvas, model, smoother)
 
 
-def paths(links: list[Link], canvas: Canvas) -> np.ndarray:
+def paths(links: list[PairMotion], canvas: Canvas) -> np.ndarray:
     """The flow that the similarity leaves, summed over time: (frames, rows, columns, 2). Where it strays from the
     scene's low-rank motion, as a subject's does, it is painted over with that motion."""
     flows = np.stack(
-        [cv2.resize(flow, (_FIELD, _FIELD), interpolation=cv2.INTER_AREA) for flow in local_flows(links, canvas)]
+        [
+            cv2.resize(flow, (_FIELD, _FIELD), interpolation=cv2.INTER_AREA)
+            for flow in local_flows(links, canvas)
+        ]
     )
     painted = np.zeros_like(flows)
     for _ in range(4):
         miss = np.linalg.norm(flows - painted, axis=-1, keepdims=True)
         reliable = 1 / (1 + (miss / (3 * np.median(miss, (1, 2), keepdims=True) + 0.02)) ** 4)
         painted = np.einsum(
-            "yi,tijc,xj->tyxc", _LOW_RANK, painted + reliable * (flows - painted), _LOW_RANK, optimize=True
+            "yi,tijc,xj->tyxc",
+            _LOW_RANK,
+            painted + reliable * (flows - painted),
+            _LOW_RANK,
+            optimize=True,
         )
     return np.cumsum(painted, 0)
 

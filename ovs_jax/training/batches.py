@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from ovs_jax.data.pairs import draw_pair
-from ovs_jax.data.runs import draw_run
+from ovs_jax.data.sequences import draw_sequence
 from ovs_jax.errors import InputError
-from ovs_jax.pipeline.streams import parallel_map
+from ovs_jax.runtime.streams import parallel_map
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.flow import FlowSample, draw_flow_sample
 from ovs_jax.training.paths import Paths, make_paths
@@ -31,7 +31,9 @@ def open_splits(data_dir: Path | None, config: TrainConfig) -> dict[str, Sequenc
         return {"train": (), "validation": ()}
     if data_dir is None:
         raise InputError("give --data_dir, or data.source=scenes to train on generated scenes")
-    from ovs_jax.data.builders import prepare  # tensorflow-datasets is in the `train` extra, and slow to import.
+    from ovs_jax.data.builders import (
+        prepare,
+    )  # tensorflow-datasets is in the `train` extra, and slow to import.
 
     return prepare(data_dir, config.data, config.data.frames if config.takes_runs else None)
 
@@ -41,8 +43,10 @@ def draw_sample(runs: Sequence[Any], config: TrainConfig, validation: bool, numb
     seed = VALIDATION_SEED if validation else (config.seed, 0)
     rng = np.random.default_rng((*seed, 2, number))
     if config.takes_runs:
-        run = draw_run(runs, number, seed, config.data, config.data.rim)
-        return make_window(run, rng, config) if config.stage == "border" else make_paths(run, config)
+        run = draw_sequence(runs, number, seed, config.data, config.data.rim)
+        return (
+            make_window(run, rng, config) if config.stage == "border" else make_paths(run, config)
+        )
     if config.stage == "flow":
         return draw_flow_sample(runs, rng, config.data)
     canvas = training_canvas(config.data, config.pipeline)
@@ -58,16 +62,24 @@ def batches(
     Sample i of batch n is sample number n × batch + i. Each part of the accumulation is the same set of samples
     however many devices share it, so batch statistics and updates do not depend on the hardware.
     """
-    places = np.arange(config.batch).reshape(config.accumulate, jax.process_count(), jax.local_device_count(), -1)
+    places = np.arange(config.batch).reshape(
+        config.accumulate, jax.process_count(), jax.local_device_count(), -1
+    )
     own = places[:, jax.process_index()].swapaxes(0, 1)
     wanted = (number * config.batch + int(place) for number in numbers for place in own.ravel())
     sample = partial(draw_sample, runs, config, validation)
     if config.data.workers:
-        samples = process_map(sample, wanted, config.data.workers, ahead=2 * max(own.size, config.data.workers))
+        samples = process_map(
+            sample, wanted, config.data.workers, ahead=2 * max(own.size, config.data.workers)
+        )
     else:
-        samples = parallel_map(sample, wanted, min(cv2.getNumberOfCPUs(), 2 * own.size), ahead=2 * own.size)
+        samples = parallel_map(
+            sample, wanted, min(cv2.getNumberOfCPUs(), 2 * own.size), ahead=2 * own.size
+        )
     for group in zip(*[samples] * own.size, strict=True):
-        yield jax.tree.map(lambda *leaves: np.stack(leaves).reshape(*own.shape, *leaves[0].shape), *group)
+        yield jax.tree.map(
+            lambda *leaves: np.stack(leaves).reshape(*own.shape, *leaves[0].shape), *group
+        )
 
 
 def replay(read: Callable[[range], Iterator[T]], steps: range, config: TrainConfig) -> Iterator[T]:
@@ -85,4 +97,6 @@ def replay(read: Callable[[range], Iterator[T]], steps: range, config: TrainConf
         while newest not in held:
             number, held[number] = next(stream)
             held.pop(number - memory, None)
-        yield held[newest - (again and int(np.random.default_rng((config.seed, step)).integers(len(held))))]
+        yield held[
+            newest - (again and int(np.random.default_rng((config.seed, step)).integers(len(held))))
+        ]

@@ -13,7 +13,7 @@ from orbax.checkpoint import checkpoint_managers
 
 from ovs_jax.config import Config
 from ovs_jax.errors import InputError
-from ovs_jax.files import check_version
+from ovs_jax.runtime.files import check_version
 from ovs_jax.settings import build
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.types import Model, Variables
@@ -35,7 +35,9 @@ def open_checkpoints(workdir: Path) -> ocp.CheckpointManager:
     """The manager of a run's checkpoints. It clears away any that a killed run left half written."""
     keep = [
         checkpoint_managers.LatestN(2),
-        checkpoint_managers.BestN(get_metric_fn=_merit, n=1, keep_checkpoints_without_metrics=False),
+        checkpoint_managers.BestN(
+            get_metric_fn=_merit, n=1, keep_checkpoints_without_metrics=False
+        ),
     ]
     options = ocp.CheckpointManagerOptions(
         preservation_policy=checkpoint_managers.AnyPreservationPolicy(keep),
@@ -71,7 +73,9 @@ def as_started(manager: ocp.CheckpointManager, step: int, config: TrainConfig) -
     saved = build(Config, header["config"]["pipeline"])
     fine = dataclasses.replace(pipeline.fine, halved=False)
     synthesis = dataclasses.replace(pipeline.synthesis, sources=saved.synthesis.sources)
-    return dataclasses.replace(config, pipeline=dataclasses.replace(pipeline, fine=fine, synthesis=synthesis))
+    return dataclasses.replace(
+        config, pipeline=dataclasses.replace(pipeline, fine=fine, synthesis=synthesis)
+    )
 
 
 def restore(
@@ -86,7 +90,9 @@ def restore(
             raise InputError(
                 f"{folder.parents[1]}: holds a run with {key}={saved.get(key)}, not {value}; choose another workdir"
             )
-    variables, optimizer = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), tuple(shapes))
+    variables, optimizer = jax.tree.map(
+        lambda leaf: np.zeros(leaf.shape, leaf.dtype), tuple(shapes)
+    )
     is_unnamed = header["version"] == 1  # Its one optimiser is not under its network's name.
     items = ocp.args.Composite(
         variables=ocp.args.StandardRestore(variables),
@@ -94,9 +100,15 @@ def restore(
     )
     try:
         restored = manager.restore(step, args=items)
-    except Exception as error:  # Orbax and TensorStore raise many kinds, plain `Exception` among them.
-        raise InputError(f"{folder}: the checkpoint is damaged; move it away to resume from the one before") from error
-    return restored["variables"], {config.stage: restored["optimizer"]} if is_unnamed else restored["optimizer"]
+    except (
+        Exception
+    ) as error:  # Orbax and TensorStore raise many kinds, plain `Exception` among them.
+        raise InputError(
+            f"{folder}: the checkpoint is damaged; move it away to resume from the one before"
+        ) from error
+    return restored["variables"], {config.stage: restored["optimizer"]} if is_unnamed else restored[
+        "optimizer"
+    ]
 
 
 def read_best(workdir: Path) -> Model:
@@ -133,7 +145,9 @@ def _merit(scores: Mapping[str, float]) -> tuple[bool, float]:
     """
     if "endpoint" in scores:
         return True, -scores["endpoint"]
-    return False, scores["psnr"] if "psnr" in scores else -scores.get("loss", scores.get("teacher", np.inf))
+    return False, scores["psnr"] if "psnr" in scores else -scores.get(
+        "loss", scores.get("teacher", np.inf)
+    )
 
 
 def _header(folder: Path) -> dict[str, Any]:
@@ -148,4 +162,8 @@ def _header(folder: Path) -> dict[str, Any]:
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
-        yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(prefix + key, value)]
+        yield from (
+            _flattened(value, f"{prefix}{key}.")
+            if isinstance(value, Mapping)
+            else [(prefix + key, value)]
+        )

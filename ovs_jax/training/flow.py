@@ -38,11 +38,17 @@ class EndpointErrors(NamedTuple):
     endpoint_of_no_flow: float
 
 
-def draw_flow_sample(runs: Sequence[Any], rng: np.random.Generator, config: DataConfig) -> FlowSample:
+def draw_flow_sample(
+    runs: Sequence[Any], rng: np.random.Generator, config: DataConfig
+) -> FlowSample:
     """Draws a layered pair of the crop's size. Most are black outside a shared view, as Eq. 1's inputs are."""
     textures = [_draw_texture(runs, rng, config) for _ in range(_TEXTURES)]
     first, second, flow = layered_pair(textures, config.crop, rng)
-    shared = _shared_view(config.crop, rng) if rng.random() < _MASKED_SHARE else np.ones((*config.crop, 1), bool)
+    shared = (
+        _shared_view(config.crop, rng)
+        if rng.random() < _MASKED_SHARE
+        else np.ones((*config.crop, 1), bool)
+    )
     weight = np.where(shared, 1, _HIDDEN_WEIGHT).astype(np.float32)
     return FlowSample(first * shared, second * shared, flow, weight)
 
@@ -59,11 +65,15 @@ def _shared_view(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     """Returns a mask (H, W, 1) that some edges of a frame cut. They are slightly tilted, and may be ragged."""
     rows, columns = np.indices(size)
     across, down = columns / size[1] - 0.5, rows / size[0] - 0.5
-    raggedness = cv2.resize(rng.normal(0, rng.exponential(0.015), (8, 8)), size[::-1], interpolation=cv2.INTER_CUBIC)
+    raggedness = cv2.resize(
+        rng.normal(0, rng.exponential(0.015), (8, 8)), size[::-1], interpolation=cv2.INTER_CUBIC
+    )
     shared = np.ones(size, bool)
     for side in rng.choice(4, rng.integers(1, 5), replace=False):
         angle = side * np.pi / 2 + rng.normal(0, 0.03)
-        shared &= across * np.cos(angle) + down * np.sin(angle) + raggedness < rng.uniform(0.2, 0.48)
+        shared &= across * np.cos(angle) + down * np.sin(angle) + raggedness < rng.uniform(
+            0.2, 0.48
+        )
     return shared[..., None]
 
 
@@ -80,7 +90,9 @@ def endpoint_errors(sample: FlowSample, estimate: np.ndarray) -> EndpointErrors:
     grays = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (sample.first, sample.second)]
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(*grays, None)
     shared = sample.weight[..., 0] == 1
-    distances = [np.linalg.norm(flow - sample.flow, axis=-1) for flow in (estimate, dis, np.zeros_like(dis))]
+    distances = [
+        np.linalg.norm(flow - sample.flow, axis=-1) for flow in (estimate, dis, np.zeros_like(dis))
+    ]
     return EndpointErrors(*(float(distance[shared].mean()) for distance in distances))
 
 

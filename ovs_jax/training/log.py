@@ -13,7 +13,11 @@ class Log:
 
     def __init__(self, workdir: Path, first_step: int) -> None:
         is_first = jax.process_index() == 0
-        self._writer = SummaryWriter(str(workdir / "tensorboard"), purge_step=first_step + 1) if is_first else None
+        self._writer = (
+            SummaryWriter(str(workdir / "tensorboard"), purge_step=first_step + 1)
+            if is_first
+            else None
+        )
 
     def say(self, message: str) -> None:
         """A line for the terminal alone."""
@@ -22,7 +26,10 @@ class Log:
 
     def scalars(self, step: int, group: str, values: Mapping[str, float]) -> None:
         """Figures of one kind."""
-        self.say(f"step {step} {group}: " + ", ".join(f"{name} {value:.4g}" for name, value in values.items()))
+        self.say(
+            f"step {step} {group}: "
+            + ", ".join(f"{name} {value:.4g}" for name, value in values.items())
+        )
         for name, value in values.items():
             if self._writer:
                 self._writer.add_scalar(f"{group}/{name}", value, step)

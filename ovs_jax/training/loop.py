@@ -12,16 +12,23 @@ from typing import Any
 import jax
 import numpy as np
 
-from ovs_jax import devices
 from ovs_jax.errors import InputError
-from ovs_jax.pipeline.streams import prefetch
+from ovs_jax.runtime import devices
+from ovs_jax.runtime.streams import prefetch
 from ovs_jax.training import checkpoints
 from ovs_jax.training.batches import batches, open_splits, replay
 from ovs_jax.training.border import with_flows
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.log import Log
 from ovs_jax.training.losses import Terms
-from ovs_jax.training.step import State, learning_rate, new_state, starting_variables, state_shapes, train_step
+from ovs_jax.training.step import (
+    State,
+    learning_rate,
+    new_state,
+    starting_variables,
+    state_shapes,
+    train_step,
+)
 from ovs_jax.training.validation import validator
 
 _MOST_SKIPPED = 20  # Non-finite updates in a row before the run gives up.
@@ -32,7 +39,9 @@ def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
     Returns False if SIGTERM or Ctrl-C stopped the run first; it has then saved."""
     shares = jax.device_count() * config.accumulate
     if config.batch % shares:
-        raise InputError(f"batch={config.batch} must be a multiple of devices × accumulate, here {shares}")
+        raise InputError(
+            f"batch={config.batch} must be a multiple of devices × accumulate, here {shares}"
+        )
     with contextlib.ExitStack() as stack:
         manager = stack.enter_context(checkpoints.open_checkpoints(workdir))
         step = manager.latest_step() or 0
@@ -71,7 +80,9 @@ def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
         while step < config.total_steps and not stopping:
             with meter.waiting():
                 batch = next(stream)
-            state, report = update(state, batch, np.full(jax.local_device_count(), signalled.is_set(), np.int32))
+            state, report = update(
+                state, batch, np.full(jax.local_device_count(), signalled.is_set(), np.int32)
+            )
             step, pending = step + 1, [*pending, report]
             validating = step % config.validate_every == 0 or step == config.total_steps
             logging = step % config.log_every == 0 or validating
@@ -81,12 +92,17 @@ def train(config: TrainConfig, data_dir: Path | None, workdir: Path) -> bool:
             if logging:
                 meter.flush(step)
             if validating or stopping:
-                scores = None if stopping and step < config.total_steps else validate(state.variables, step)
+                scores = (
+                    None
+                    if stopping and step < config.total_steps
+                    else validate(state.variables, step)
+                )
                 checkpoints.save(manager, step, *devices.first_copy(state), config, scores)
                 meter.restart()
         manager.wait_until_finished()
         log.say(
-            f"saved step {step} in {workdir}" + ("" if step == config.total_steps else "; the same command resumes")
+            f"saved step {step} in {workdir}"
+            + ("" if step == config.total_steps else "; the same command resumes")
         )
         return step == config.total_steps
 
@@ -112,13 +128,21 @@ class _Meter:
         """Returns whether the run was asked to stop."""
         self._skipped_in_a_row = self._skipped_in_a_row + 1 if report["skipped"] else 0
         if self._skipped_in_a_row >= _MOST_SKIPPED:
-            raise InputError(f"{_MOST_SKIPPED} updates in a row were not finite; none was applied or saved")
+            raise InputError(
+                f"{_MOST_SKIPPED} updates in a row were not finite; none was applied or saved"
+            )
         self._reports.append(report)
         return bool(report.pop("stop"))
 
     def flush(self, step: int) -> None:
-        seconds, applied = time.monotonic() - self._start, [each for each in self._reports if not each["skipped"]]
-        values = {name: float(np.mean([each[name] for each in applied])) for name in (applied[0] if applied else ())}
+        seconds, applied = (
+            time.monotonic() - self._start,
+            [each for each in self._reports if not each["skipped"]],
+        )
+        values = {
+            name: float(np.mean([each[name] for each in applied]))
+            for name in (applied[0] if applied else ())
+        }
         values["skipped"] = len(self._reports) - len(applied)
         values["learning_rate"] = learning_rate(step - 1, self._config)
         values["pairs_per_second"] = len(self._reports) * self._config.batch / seconds
@@ -130,7 +154,10 @@ class _Meter:
 @contextlib.contextmanager
 def _stop_signals() -> Iterator[threading.Event]:
     signalled = threading.Event()
-    previous = {number: signal.signal(number, lambda *_: signalled.set()) for number in (signal.SIGTERM, signal.SIGINT)}
+    previous = {
+        number: signal.signal(number, lambda *_: signalled.set())
+        for number in (signal.SIGTERM, signal.SIGINT)
+    }
     try:
         yield signalled
     finally:

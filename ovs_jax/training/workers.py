@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import cv2
 
-from ovs_jax.pipeline.streams import parallel_map
+from ovs_jax.runtime.streams import parallel_map
 
 T = TypeVar("T")
 _function: Callable[[int], Any]  # In a worker.
@@ -41,7 +41,10 @@ def process_map(
 
 def _start(task: Path) -> None:
     global _function
-    for number in (signal.SIGINT, signal.SIGTERM):  # The trainer saves first, and then ends its workers.
+    for number in (
+        signal.SIGINT,
+        signal.SIGTERM,
+    ):  # The trainer saves first, and then ends its workers.
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     cv2.setNumThreads(1)

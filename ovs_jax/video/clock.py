@@ -18,7 +18,9 @@ from ovs_jax.video.edits import closing_cuts
 # All in seconds.
 _LEAP = 10.0  # A longer step forward is no pause in the recording.
 _REORDERING = 0.6  # A container without decoding times seems to step back by up to this much.
-_WRAPPED = 2**32 / 90_000  # FFmpeg reads a long step back as a wrap of the 33-bit clock, so as this far ahead.
+_WRAPPED = (
+    2**32 / 90_000
+)  # FFmpeg reads a long step back as a wrap of the 33-bit clock, so as this far ahead.
 _INTERLEAVING = 2.0  # Tracks meet one join within this much of each other, in the file's order.
 
 
@@ -45,7 +47,10 @@ class _Track:
         packets, self.waiting = self.waiting, []
         for packet in packets:
             demux.shift(packet, self.offset)
-            if packet.stream.type != "audio" or (demux.decoding_time(packet) or 0) < picture_end + _LEAP:
+            if (
+                packet.stream.type != "audio"
+                or (demux.decoding_time(packet) or 0) < picture_end + _LEAP
+            ):
                 yield packet
 
 
@@ -87,7 +92,11 @@ class _Clock:
             packet.pts = packet.dts
         track = self._tracks[packet.stream.index]
         step = track.step_to(packet)
-        return self._take_picture(packet, step) if track is self._picture else self._take_other(packet, step, track)
+        return (
+            self._take_picture(packet, step)
+            if track is self._picture
+            else self._take_other(packet, step, track)
+        )
 
     def finish(self) -> Iterator[av.Packet]:
         """Yields the packets that still wait."""
@@ -95,14 +104,18 @@ class _Clock:
             yield from track.release(self._picture_end)
 
     def _take_picture(self, packet: av.Packet, step: float) -> Iterator[av.Packet]:
-        is_still = step > 0 and self._sound_end > self._picture_end + step / 2  # The sound has run on under it.
+        is_still = (
+            step > 0 and self._sound_end > self._picture_end + step / 2
+        )  # The sound has run on under it.
         is_join = not (self._shortest_step <= step <= self._longest_step or is_still)
         if is_join:
             self._close_join(packet, step)
         demux.shift(packet, self._picture.offset)
         time = demux.presentation_time(packet)
         if time is not None and not packet.is_discard:
-            self._picture_end = max(self._picture_end, time + (demux.duration(packet) or self._interval))
+            self._picture_end = max(
+                self._picture_end, time + (demux.duration(packet) or self._interval)
+            )
         for track in self._tracks.values():
             if track.waiting and (is_join or self._picture_end > track.deadline):
                 track.offset = self._picture.offset
@@ -111,7 +124,9 @@ class _Clock:
 
     def _close_join(self, first: av.Packet, step: float) -> None:
         """Sets the offset that makes the first packet after a join follow the picture before it."""
-        if first.is_keyframe and first.pts is not None:  # The parts may reorder frames to other depths.
+        if (
+            first.is_keyframe and first.pts is not None
+        ):  # The parts may reorder frames to other depths.
             self._picture.offset = self._picture_end - float(first.pts * first.time_base)
         else:
             self._picture.offset += self._interval - step
@@ -121,7 +136,9 @@ class _Clock:
 
     def _take_other(self, packet: av.Packet, step: float, track: _Track) -> Iterator[av.Packet]:
         has_jumped = not self._shortest_step <= step <= _LEAP
-        is_past_join = has_jumped or step == 0 or self._picture_end > self._last_join + _INTERLEAVING
+        is_past_join = (
+            has_jumped or step == 0 or self._picture_end > self._last_join + _INTERLEAVING
+        )
         if track.offset != self._picture.offset and is_past_join:
             # The picture met a join first. This track now meets it, starts after it, or had no packets near it.
             track.offset = self._picture.offset

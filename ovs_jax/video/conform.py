@@ -73,7 +73,9 @@ def _progressive(frames: Iterator[av.VideoFrame], findings: Findings) -> Iterato
     for frame in frames:
         if frame.interlaced_frame:
             findings.interlaced = True
-            yield from filtered(itertools.chain([frame], frames), ("bwdif", "mode=send_frame:deint=interlaced"))
+            yield from filtered(
+                itertools.chain([frame], frames), ("bwdif", "mode=send_frame:deint=interlaced")
+            )
         else:
             yield frame
 

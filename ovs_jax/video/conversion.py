@@ -26,7 +26,13 @@ _STAND_IN_LAYOUTS = {
     7: ("7.0", "6.1"),
     8: ("octagonal", "7.1"),
 }
-_CODEC_WORDS = {"opus": "Opus", "vorbis": "Vorbis", "ac3": "AC-3", "eac3": "E-AC-3", "truehd": "TrueHD"}
+_CODEC_WORDS = {
+    "opus": "Opus",
+    "vorbis": "Vorbis",
+    "ac3": "AC-3",
+    "eac3": "E-AC-3",
+    "truehd": "TrueHD",
+}
 
 
 class Conversion(NamedTuple):
@@ -38,7 +44,9 @@ class Conversion(NamedTuple):
     is_16_bit: bool  # For the encoders that also take 24 bits.
 
 
-def possible_conversions(codec: str, sound: SoundSurvey, container: Container) -> Iterator[Conversion]:
+def possible_conversions(
+    codec: str, sound: SoundSurvey, container: Container
+) -> Iterator[Conversion]:
     """Yields the ways to encode a sound, best first. The last mixes it down to stereo."""
     encoders = container.stereo_encoders if sound.channels <= 2 else container.surround_encoders
     layouts = (sound.layout, *_STAND_IN_LAYOUTS.get(sound.channels, ()))
@@ -52,9 +60,13 @@ def possible_conversions(codec: str, sound: SoundSurvey, container: Container) -
         name = _pcm_encoder(codec, sound) if encoder == "pcm" else encoder
         # FFmpeg's Blu-ray encoder writes noise for eight channels of 24 bits.
         is_16_bit = sound.bits <= 16 or (name == "pcm_bluray" and sound.channels == 8)
-        yield from (Conversion(name, layout, _rate_for(name, sound), is_16_bit) for layout in layouts)
+        yield from (
+            Conversion(name, layout, _rate_for(name, sound), is_16_bit) for layout in layouts
+        )
     if sound.channels > 2:
-        yield from possible_conversions(codec, replace(sound, layout="stereo", channels=2), container)
+        yield from possible_conversions(
+            codec, replace(sound, layout="stereo", channels=2), container
+        )
 
 
 def _pcm_encoder(codec: str, sound: SoundSurvey) -> str:
@@ -78,7 +90,9 @@ def add_sound_encoder(output: OutputContainer, conversion: Conversion) -> av.Aud
     encoder = av.Codec(conversion.encoder, "w")
     channels = av.AudioLayout(conversion.layout).nb_channels
     options = _opus_options(conversion.layout) if encoder.name == "libopus" else {}
-    stream = output.add_stream(encoder.name, rate=conversion.rate, options=options, layout=conversion.layout)
+    stream = output.add_stream(
+        encoder.name, rate=conversion.rate, options=options, layout=conversion.layout
+    )
     assert isinstance(stream, av.AudioStream)
     # Lossless encoders list 16-bit samples first, which would drop a deeper source's low bits.
     formats = {sample_format.name for sample_format in encoder.audio_formats or ()}
@@ -93,9 +107,13 @@ def add_sound_encoder(output: OutputContainer, conversion: Conversion) -> av.Aud
 def _opus_options(layout: str) -> dict[str, str]:
     """Chooses Opus's channel mapping. The default keeps the whole of an LFE channel, but has limits."""
     channels = av.AudioLayout(layout).nb_channels
-    if channels == 5 or layout == "6.1":  # FFmpeg's default puts five or seven channels out of order.
+    if (
+        channels == 5 or layout == "6.1"
+    ):  # FFmpeg's default puts five or seven channels out of order.
         return {"mapping_family": "1"}
-    return {"mapping_family": "255"} if channels == 7 or channels > 8 else {}  # Any number, without names.
+    return (
+        {"mapping_family": "255"} if channels == 7 or channels > 8 else {}
+    )  # Any number, without names.
 
 
 def encode_silence(target: Stream) -> list[av.Packet]:
@@ -107,7 +125,9 @@ def encode_silence(target: Stream) -> list[av.Packet]:
     return [*target.encode(frame), *target.encode(None)]
 
 
-def describe_conversion(codec: str, sound: SoundSurvey, conversion: Conversion, written_layout: str) -> str:
+def describe_conversion(
+    codec: str, sound: SoundSurvey, conversion: Conversion, written_layout: str
+) -> str:
     """Describes a conversion, as in "from PCM to AAC (lossy)"."""
     encoder = av.Codec(conversion.encoder, "w")
     old, new = _codec_in_words(codec), _codec_in_words(encoder.canonical_name)
@@ -121,11 +141,15 @@ def describe_conversion(codec: str, sound: SoundSurvey, conversion: Conversion, 
         losses.append(f"its {sound.layout} channels now labelled {written_layout}")
     if conversion.rate != sound.rate:
         losses.append(f"at {conversion.rate / 1000:g} kHz")
-    return (f"from {old} to {new}" if old != new else f"to {new} anew") + (f" ({', '.join(losses)})" if losses else "")
+    return (f"from {old} to {new}" if old != new else f"to {new} anew") + (
+        f" ({', '.join(losses)})" if losses else ""
+    )
 
 
 def _codec_in_words(codec: str) -> str:
-    family = next((name for name in ("pcm", "adpcm", "wma", "aac", "amr") if codec.startswith(name)), codec)
+    family = next(
+        (name for name in ("pcm", "adpcm", "wma", "aac", "amr") if codec.startswith(name)), codec
+    )
     return _CODEC_WORDS.get(family, family.upper())
 
 

@@ -22,7 +22,9 @@ _NEAR = 1.0  # Seconds between a gap and a sign of skipping.
 _FRAMING = 100  # The most bytes that Matroska or FLV puts between two packets.
 # These demuxers can pass over damage without a sign.
 _SKIPS_SILENTLY = ("asf", "flv", "mpeg", "mpegts", "ogg", "matroska,webm")
-_VARIABLE = 0.1  # With gaps after more than this share of its frames, a clip simply has a variable rate.
+_VARIABLE = (
+    0.1  # With gaps after more than this share of its frames, a clip simply has a variable rate.
+)
 _PLACEHOLDER = 8  # Bytes. A packet no longer than this only says that nothing has changed.
 
 
@@ -30,9 +32,13 @@ _PLACEHOLDER = 8  # Bytes. A packet no longer than this only says that nothing h
 class Findings:
     """What reading has met so far. Times are in seconds on the file's clock."""
 
-    damage: dict[float, str] = field(default_factory=dict)  # With what broke there, if not the picture.
+    damage: dict[float, str] = field(
+        default_factory=dict
+    )  # With what broke there, if not the picture.
     leaps: dict[float, float] = field(default_factory=dict)  # With how far the file's clock leapt.
-    gaps: list[float] = field(default_factory=list)  # Where a few frames are missing, for no known reason.
+    gaps: list[float] = field(
+        default_factory=list
+    )  # Where a few frames are missing, for no known reason.
     undecodable_start: int = 0  # Frames before the first that can be decoded, in a cut recording.
     interlaced: bool = False
     reshaped: bool = False  # Whether some frames had another size or aspect than the first.
@@ -41,7 +47,9 @@ class Findings:
 class DamageWatch:
     """Follows one reading of a file, and adds each broken place to the findings."""
 
-    def __init__(self, container: InputContainer, picture: av.VideoStream, findings: Findings) -> None:
+    def __init__(
+        self, container: InputContainer, picture: av.VideoStream, findings: Findings
+    ) -> None:
         self._container, self._picture, self._findings = container, picture, findings
         self._interval = 1 / float(demux.frame_rate(picture))
         # In a stream that may be cut and joined anywhere, signs of skipping are usual at both ends.
@@ -119,7 +127,11 @@ class DamageWatch:
         lost = self._take_undecoded(-math.inf, first_frame)
         if self._first_keyframe in lost:
             self._broken(lost[0])
-        elif self._signs and first_frame > self._start + _GAP * self._interval and not self._is_spliced:
+        elif (
+            self._signs
+            and first_frame > self._start + _GAP * self._interval
+            and not self._is_spliced
+        ):
             self._broken(self._start)
         else:
             self._findings.undecodable_start = len(lost)

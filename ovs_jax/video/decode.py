@@ -37,7 +37,9 @@ def decode_images(folder: Path, findings: Findings) -> Generator[Decoded, None, 
             continue
         size = size or (frame.width, frame.height)
         if size != (frame.width, frame.height):
-            raise InputError(f"{file}: {frame.width}x{frame.height}, but the first image is {size[0]}x{size[1]}")
+            raise InputError(
+                f"{file}: {frame.width}x{frame.height}, but the first image is {size[0]}x{size[1]}"
+            )
         frame.pts, frame.duration, frame.time_base = index, 1, 1 / demux.DEFAULT_RATE
         yield Decoded(frame)
 
@@ -96,7 +98,9 @@ def _decode_packets(
     yield from decoded(None)
 
 
-def _in_time_order(frames: Iterable[av.VideoFrame], stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+def _in_time_order(
+    frames: Iterable[av.VideoFrame], stream: av.VideoStream
+) -> Iterator[av.VideoFrame]:
     """Mends timestamps. Decoders give pictures in order, but AVI shuffles their times and raw streams have none."""
     assert stream.time_base
     interval = 1 / (demux.frame_rate(stream) * stream.time_base)  # In ticks.
@@ -113,8 +117,15 @@ def _in_time_order(frames: Iterable[av.VideoFrame], stream: av.VideoStream) -> I
         frame, stamp = waiting.popleft(), round(heapq.heappop(stamps))
         # Most of a program stream's times are guessed, at times wrongly. Between two that agree, the rate is even.
         if is_guessed and released is not None:
-            evenly = (abs(later - released - count * interval) for count, later in enumerate(sorted(stamps), 2))
-            stamp = round(released + interval) if any(miss < interval / 10 for miss in evenly) else stamp
+            evenly = (
+                abs(later - released - count * interval)
+                for count, later in enumerate(sorted(stamps), 2)
+            )
+            stamp = (
+                round(released + interval)
+                if any(miss < interval / 10 for miss in evenly)
+                else stamp
+            )
         frame.time_base = stream.time_base
         frame.pts = released = stamp if released is None else max(stamp, released + 1)
         return frame
@@ -142,7 +153,11 @@ def _stretch_tracker(decoder: av.VideoCodecContext) -> Callable[[av.VideoFrame],
     def stretch_of(frame: av.VideoFrame) -> Fraction:
         nonlocal first, stretch
         aspect = decoder.sample_aspect_ratio
-        if frame.key_frame and aspect and (decoder.width, decoder.height) == (frame.width, frame.height):
+        if (
+            frame.key_frame
+            and aspect
+            and (decoder.width, decoder.height) == (frame.width, frame.height)
+        ):
             first = first or aspect
             stretch = aspect / first
         return stretch

@@ -24,7 +24,9 @@ def open_input(path: Path) -> InputContainer:
         if path.stat().st_size == 0:
             raise InputError(f"{path}: the file is empty")
         # An absolute path and no pattern: FFmpeg must not read a name as a protocol or a sequence.
-        return av.open(str(path.absolute()), metadata_errors="replace", options={"pattern_type": "none"})
+        return av.open(
+            str(path.absolute()), metadata_errors="replace", options={"pattern_type": "none"}
+        )
     except (av.InvalidDataError, av.EOFError) as error:
         raise InputError(f"{path}: not a video, or too damaged to open") from error
     except (av.FFmpegError, OSError) as error:
@@ -48,7 +50,11 @@ def is_cover(stream: Stream) -> bool:
 
 def codec_name(stream: Stream) -> str | None:
     """Returns FFmpeg's name for a track's codec, whichever decoder or encoder serves it."""
-    return stream.codec_context.codec.canonical_name if stream.codec_context else getattr(stream, "name", None)
+    return (
+        stream.codec_context.codec.canonical_name
+        if stream.codec_context
+        else getattr(stream, "name", None)
+    )
 
 
 def frame_rate(stream: av.VideoStream) -> Fraction:
@@ -56,7 +62,10 @@ def frame_rate(stream: av.VideoStream) -> Fraction:
 
     The average stands in where the nominal rate is only a common multiple of uneven intervals.
     """
-    if Flags.no_timestamps in Flags(stream.container.format.flags) and stream.codec_context.framerate:
+    if (
+        Flags.no_timestamps in Flags(stream.container.format.flags)
+        and stream.codec_context.framerate
+    ):
         return stream.codec_context.framerate  # A raw stream's demuxer would assume 25.
     nominal, average = stream.guessed_rate, stream.average_rate
     if average and (not nominal or (nominal > 1.9 * average and not _is_usual(nominal, stream))):
@@ -92,7 +101,9 @@ def seek_before(stream: av.VideoStream, seconds: float) -> None:
         container.seek(int((seconds - 1) / stream.time_base), stream=stream)
 
 
-def readable_packets(container: InputContainer, on_failure: Callable[[], None] = lambda: None) -> Iterator[av.Packet]:
+def readable_packets(
+    container: InputContainer, on_failure: Callable[[], None] = lambda: None
+) -> Iterator[av.Packet]:
     """Yields every track's packets in the file's order, up to any damage that stops the demuxer."""
     try:
         for packet in container.demux():
@@ -131,13 +142,19 @@ def shift(packet: av.Packet, seconds: float) -> None:
 def _is_usual(rate: Fraction, stream: av.VideoStream) -> bool:
     """Tells whether most of the first indexed frames follow each other at this rate."""
     stamps = [entry.timestamp for entry in stream.index_entries[:200]]
-    steps = [(later - earlier) * (stream.time_base or 0) * rate for earlier, later in itertools.pairwise(stamps)]
+    steps = [
+        (later - earlier) * (stream.time_base or 0) * rate
+        for earlier, later in itertools.pairwise(stamps)
+    ]
     return bool(steps) and abs(statistics.median(steps) - 1) < 0.1
 
 
 def _has_cuts(stream: av.VideoStream) -> bool:
     """Tells whether an edit list hides frames in the middle. Mending those needs every packet before them."""
-    runs = [is_hidden for is_hidden, _ in itertools.groupby(entry.is_discard for entry in stream.index_entries)]
+    runs = [
+        is_hidden
+        for is_hidden, _ in itertools.groupby(entry.is_discard for entry in stream.index_entries)
+    ]
     return runs.count(False) > 1
 
 

@@ -18,7 +18,10 @@ _LATEST = 5  # Frames. A longer pause between two edits is meant.
 def closing_cuts(packets: Iterable[av.Packet], picture: av.VideoStream) -> Iterator[av.Packet]:
     """Yields all tracks' packets, with each edit's picture following on from the edit before."""
     interval = 1 / float(demux.frame_rate(picture))
-    end, offset = -math.inf, 0.0  # In seconds: where the shown picture has ended, and the current mend.
+    end, offset = (
+        -math.inf,
+        0.0,
+    )  # In seconds: where the shown picture has ended, and the current mend.
     held: list[av.Packet] = []  # The picture's packets since a cut.
 
     def release(new_packets: list[av.Packet]) -> Iterator[av.Packet]:
@@ -26,7 +29,10 @@ def closing_cuts(packets: Iterable[av.Packet], picture: av.VideoStream) -> Itera
         for packet in new_packets:
             demux.shift(packet, offset)
             if not packet.is_discard:
-                end = max(end, (demux.presentation_time(packet) or 0) + (demux.duration(packet) or interval))
+                end = max(
+                    end,
+                    (demux.presentation_time(packet) or 0) + (demux.duration(packet) or interval),
+                )
             yield packet
 
     def settle() -> Iterator[av.Packet]:

@@ -25,7 +25,18 @@ DELIVERY_OPTIONS = {
     "libvpx-vp9": {"crf": "20", "b": "0", "cpu-used": "4", "row-mt": "1"},
     "libsvtav1": {"crf": "22", "preset": "8"},
 }
-_PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow", "placebo")
+_PRESETS = (
+    "ultrafast",
+    "superfast",
+    "veryfast",
+    "faster",
+    "fast",
+    "medium",
+    "slow",
+    "slower",
+    "veryslow",
+    "placebo",
+)
 _PLAYABLE_DEPTH = 10  # Bits. Phones decode no deeper video.
 
 
@@ -38,7 +49,9 @@ class Encoding:
     preset: str | None = None
 
 
-def choose_encoder(source: Source, size: tuple[int, int], container: Container, encoding: Encoding) -> av.Codec:
+def choose_encoder(
+    source: Source, size: tuple[int, int], container: Container, encoding: Encoding
+) -> av.Codec:
     """Returns the encoder that was asked for, or else the default for this source and container."""
     wanted = encoding.codec or _default_encoder(source, size, container, encoding)
     try:
@@ -46,20 +59,26 @@ def choose_encoder(source: Source, size: tuple[int, int], container: Container, 
     except UnknownCodecError:
         encoder = None
     if encoder is None or encoder.type != "video":
-        raise InputError(f"there is no video encoder {wanted!r}; try h264, hevc, vp9, av1, prores or ffv1")
+        raise InputError(
+            f"there is no video encoder {wanted!r}; try h264, hevc, vp9, av1, prores or ffv1"
+        )
     if container.video_codecs and encoder.canonical_name not in container.video_codecs:
         raise InputError(f"{container.name} cannot hold {encoder.canonical_name} video")
     return encoder
 
 
-def choose_coding(encoder: av.Codec, source: Source, size: tuple[int, int], encoding: Encoding) -> pixels.Coding:
+def choose_coding(
+    encoder: av.Codec, source: Source, size: tuple[int, int], encoding: Encoding
+) -> pixels.Coding:
     """Returns the coding closest to the source's that the encoder takes, and that players do."""
     own = source.coding
     formats = [layout.name for layout in encoder.video_formats or ()] or [own.format]
     formats = [name for name in formats if not name.startswith("yuvj")] or formats
     if encoder.name in DELIVERY_OPTIONS:
         formats = [name for name in formats if name.startswith(("yuv4", "yuva420"))]
-        if encoder.name in ("libx264", "libx265") and _is_odd(size):  # They need whole chroma samples.
+        if encoder.name in ("libx264", "libx265") and _is_odd(
+            size
+        ):  # They need whole chroma samples.
             formats = [name for name in formats if "444" in name]
         elif not _keeps_full_chroma(source, encoding):
             formats = [name for name in formats if "420" in name]
@@ -83,14 +102,20 @@ def choose_coding(encoder: av.Codec, source: Source, size: tuple[int, int], enco
 def choose_options(encoder: av.Codec, source: Source, encoding: Encoding) -> dict[str, str]:
     """Returns the encoder's options: its defaults, the user's choices, and any HDR10 metadata."""
     options = dict(DELIVERY_OPTIONS.get(encoder.name, {}))
-    crf = None if encoding.crf is None else f"{check_number('crf', encoding.crf, 0, _worst_crf(encoder)):g}"
+    crf = (
+        None
+        if encoding.crf is None
+        else f"{check_number('crf', encoding.crf, 0, _worst_crf(encoder)):g}"
+    )
     for key, value in (("crf", crf), ("preset", encoding.preset)):
         if value is not None:
             if key not in options:
                 raise InputError(f"the {encoder.name} encoder has no {key} setting")
             options[key] = str(value)
     if encoder.name in ("libx264", "libx265") and options["preset"] not in _PRESETS:
-        raise InputError(f"there is no encoder preset {options['preset']!r}; choose from {', '.join(_PRESETS)}")
+        raise InputError(
+            f"there is no encoder preset {options['preset']!r}; choose from {', '.join(_PRESETS)}"
+        )
 
     hdr = _hdr_parameters(encoder.name, source.first)
     if encoder.name == "libx264":
@@ -103,7 +128,9 @@ def choose_options(encoder: av.Codec, source: Source, encoding: Encoding) -> dic
     return options
 
 
-def _default_encoder(source: Source, size: tuple[int, int], container: Container, encoding: Encoding) -> str:
+def _default_encoder(
+    source: Source, size: tuple[int, int], container: Container, encoding: Encoding
+) -> str:
     shallow, deep, transparent = container.encoders
     if source.codec in container.editing_codecs:
         return source.codec
@@ -143,13 +170,17 @@ def _hdr_parameters(encoder: str, first: av.VideoFrame) -> list[str]:
     display_key, light_key, chromaticity_unit, luminance_unit = dialects[encoder]
 
     def pair(values: tuple[float, float], unit: int) -> str:
-        return "({},{})".format(*(round(value * unit) if unit > 1 else f"{value:.5f}" for value in values))
+        return "({},{})".format(
+            *(round(value * unit) if unit > 1 else f"{value:.5f}" for value in values)
+        )
 
     parameters = []
     if display := side_data.mastering_display(first):
         colours = {"G": display.green, "B": display.blue, "R": display.red, "WP": display.white}
         gamut = "".join(name + pair(colour, chromaticity_unit) for name, colour in colours.items())
-        parameters.append(f"{display_key}={gamut}L{pair((display.brightest, display.darkest), luminance_unit)}")
+        parameters.append(
+            f"{display_key}={gamut}L{pair((display.brightest, display.darkest), luminance_unit)}"
+        )
     if light := side_data.light_level(first):
         parameters.append(f"{light_key}={light.brightest_pixel},{light.brightest_frame}")
     return parameters

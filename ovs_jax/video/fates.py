@@ -42,7 +42,9 @@ class Fate:
     unreadable: Collection[int] = ()  # For `CopyFilter`.
 
 
-def decide_fates(original: InputContainer, source: Source, container: Container, scratch: Path) -> list[Fate]:
+def decide_fates(
+    original: InputContainer, source: Source, container: Container, scratch: Path
+) -> list[Fate]:
     """Returns the fate of each track beside the picture. Trial files are written to `scratch`."""
     picture = demux.picture_stream(original, source.path)
     surveys = survey_tracks(original, source, container)
@@ -52,7 +54,11 @@ def decide_fates(original: InputContainer, source: Source, container: Container,
             continue
         if isinstance(stream, av.AudioStream):
             fates.append(_sound_fate(stream, surveys[stream.index], source, container, scratch))
-        elif surveys[stream.index].first_packets or demux.codec_name(stream) is None or stream.type == "attachment":
+        elif (
+            surveys[stream.index].first_packets
+            or demux.codec_name(stream) is None
+            or stream.type == "attachment"
+        ):
             fates.append(_other_fate(stream, surveys[stream.index], source, container, scratch))
     return fates
 
@@ -73,7 +79,9 @@ def add_side_stream(output: OutputContainer, stream: Stream, fate: Fate) -> Stre
     return target
 
 
-def _sound_fate(stream: av.AudioStream, survey: Survey, source: Source, container: Container, scratch: Path) -> Fate:
+def _sound_fate(
+    stream: av.AudioStream, survey: Survey, source: Source, container: Container, scratch: Path
+) -> Fate:
     sound, codec = survey.sound, demux.codec_name(stream)
     if not sound.channels or codec is None:
         state = "cannot be decoded" if survey.first_packets or survey.unreadable else "is empty"
@@ -89,22 +97,37 @@ def _sound_fate(stream: av.AudioStream, survey: Survey, source: Source, containe
         reason = f"because {container.name} does not take it as it is stored"
 
     for conversion in possible_conversions(codec, sound, container):
-        encoder, channels = av.Codec(conversion.encoder, "w"), av.AudioLayout(conversion.layout).nb_channels
+        encoder, channels = (
+            av.Codec(conversion.encoder, "w"),
+            av.AudioLayout(conversion.layout).nb_channels,
+        )
         fate = Fate(
             stream.index,
             "sound",
             "convert",
-            Track("sound", "audio", encoder.canonical_name, channels, None, 0, min(sound.end, source.length)),
+            Track(
+                "sound",
+                "audio",
+                encoder.canonical_name,
+                channels,
+                None,
+                0,
+                min(sound.end, source.length),
+            ),
             conversion,
             mix=sound.layout if channels == sound.channels else conversion.layout,
         )
         if trial := _try_out(stream, fate, encode_silence, container, scratch):
             words = describe_conversion(codec, sound, conversion, trial.tracks[0].layout)
-            return _with_lost_tags(replace(fate, note=f"converted the sound {words} {reason}"), stream, trial)
+            return _with_lost_tags(
+                replace(fate, note=f"converted the sound {words} {reason}"), stream, trial
+            )
     return Fate(stream.index, "sound", "leave out")
 
 
-def _reason_to_convert(stream: av.AudioStream, survey: Survey, source: Source, container: Container) -> str | None:
+def _reason_to_convert(
+    stream: av.AudioStream, survey: Survey, source: Source, container: Container
+) -> str | None:
     """Says why a copy of the sound would not play, or not in step with the picture."""
     sound, codec = survey.sound, demux.codec_name(stream) or ""
     if not any(fnmatch.fnmatch(codec, pattern) for pattern in container.copied_sound):
@@ -114,25 +137,45 @@ def _reason_to_convert(stream: av.AudioStream, survey: Survey, source: Source, c
     # Phones write AAC with small gaps. A copy into the same container plays just as the input does.
     plays_as_before = codec == "aac" and stream.container.format.name.startswith(container.demuxer)
     loses_gaps = sound.has_gaps and not (container.keeps_gaps or plays_as_before)
-    if survey.steps_back or sound.has_overlaps or loses_gaps or survey.start > container.latest_sound:
+    if (
+        survey.steps_back
+        or sound.has_overlaps
+        or loses_gaps
+        or survey.start > container.latest_sound
+    ):
         return "to keep it in step with the picture"
-    if survey.start - max(sound.start, 0) > _TRIM_TOLERANCE or survey.end - source.length > _TRIM_TOLERANCE:
+    if (
+        survey.start - max(sound.start, 0) > _TRIM_TOLERANCE
+        or survey.end - source.length > _TRIM_TOLERANCE
+    ):
         return "to trim it exactly"
     return None
 
 
-def _other_fate(stream: Stream, survey: Survey, source: Source, container: Container, scratch: Path) -> Fate:
+def _other_fate(
+    stream: Stream, survey: Survey, source: Source, container: Container, scratch: Path
+) -> Fate:
     name, kind, codec = _name_of(stream), kind_of(stream), demux.codec_name(stream)
     if kind in ("cover", "attachment") and container == MATROSKA:
-        data = stream.data if isinstance(stream, AttachmentStream) else bytes(survey.first_packets[0])
+        data = (
+            stream.data if isinstance(stream, AttachmentStream) else bytes(survey.first_packets[0])
+        )
         # FFmpeg reads an attached picture back as cover art.
         return Fate(stream.index, name, "attach", Track(name, kind), attachment=data)
     # A data track means something only in its own kind of container, and only if FFmpeg knows its kind.
-    is_foreign = kind == "data" and not (codec and stream.container.format.name.startswith(container.demuxer))
-    has_no_place = kind == "attachment" or (kind == "video" and container not in (MP4, MOV, MATROSKA, WEBM, TS))
+    is_foreign = kind == "data" and not (
+        codec and stream.container.format.name.startswith(container.demuxer)
+    )
+    has_no_place = kind == "attachment" or (
+        kind == "video" and container not in (MP4, MOV, MATROSKA, WEBM, TS)
+    )
     if not (is_foreign or has_no_place):
         starts_late = kind == "video" and source.is_trimmed and survey.start > _TRIM_TOLERANCE
-        note = f"started the {name} at its next keyframe, {survey.start:.2f} s in" if starts_late else None
+        note = (
+            f"started the {name} at its next keyframe, {survey.start:.2f} s in"
+            if starts_late
+            else None
+        )
         fate = Fate(stream.index, name, "copy", Track(name, kind, codec), note=note)
         if trial := _try_out(stream, fate, lambda _: survey.first_packets, container, scratch):
             return _with_lost_tags(fate, stream, trial)
@@ -169,7 +212,9 @@ def _try_out(
     """Writes the start of one track by itself. Returns the trial's header if the track reads back."""
 
     def write() -> None:
-        with av.open(str(scratch), "w", container.muxer, container_options=dict(container.options)) as output:
+        with av.open(
+            str(scratch), "w", container.muxer, container_options=dict(container.options)
+        ) as output:
             target = add_side_stream(output, stream, fate)
             output.start_encoding()
             for packet in packets_for(target):
@@ -179,12 +224,23 @@ def _try_out(
     trial, expected = rehearse(write, scratch, container), fate.expected
     assert expected
     for track in trial.tracks if trial else ():
-        has_channels = expected.kind != "audio" or (track.channels and expected.channels in (None, track.channels))
-        if track.kind == expected.kind and is_same_codec(track, expected) and track.packets and has_channels:
+        has_channels = expected.kind != "audio" or (
+            track.channels and expected.channels in (None, track.channels)
+        )
+        if (
+            track.kind == expected.kind
+            and is_same_codec(track, expected)
+            and track.packets
+            and has_channels
+        ):
             return trial
     return None
 
 
 def _with_lost_tags(fate: Fate, stream: Stream, trial: Header) -> Fate:
-    lost = [tag for tag in tags.lost_tags(tags.own_tags(stream.metadata), trial.tag_values) if tag != "creation time"]
+    lost = [
+        tag
+        for tag in tags.lost_tags(tags.own_tags(stream.metadata), trial.tag_values)
+        if tag != "creation time"
+    ]
     return replace(fate, lost_tags=tuple(f"{fate.name} {tag}" for tag in lost))

@@ -30,7 +30,9 @@ _VIDEOS = {
 
 def natural_order(path: Path) -> list[str | int]:
     """A sort key that puts shot_2 before shot_10."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path).lower())]
+    return [
+        int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path).lower())
+    ]
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -40,11 +42,15 @@ def find_images(folder: Path) -> list[Path]:
     videos = [file for file in files if file.suffix.lower() in _VIDEOS]
     # A camera's card has a thumbnail or a few photos for each video; frames far outnumber a stray one.
     if videos and len(images) < 4 * len(videos):
-        raise InputError(f"{folder}: holds videos, not the frames of one clip; give a folder as the output")
+        raise InputError(
+            f"{folder}: holds videos, not the frames of one clip; give a folder as the output"
+        )
     if not images:
         endings = sorted({file.suffix.lower() for file in files if file.suffix})
         found = f"only {', '.join(endings[:3])} files" if endings else "no files"
-        raise InputError(f"{folder}: holds {found}; a clip's frames must end in one of {', '.join(_IMAGES)}")
+        raise InputError(
+            f"{folder}: holds {found}; a clip's frames must end in one of {', '.join(_IMAGES)}"
+        )
     return sorted(images, key=natural_order)
 
 
@@ -54,7 +60,9 @@ def is_batch(folder: Path) -> bool:
         return False
     entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
     endings = {entry.suffix.lower() for entry in entries}
-    return bool(endings & _VIDEOS) or (endings.isdisjoint(_IMAGES) and any(entry.is_dir() for entry in entries))
+    return bool(endings & _VIDEOS) or (
+        endings.isdisjoint(_IMAGES) and any(entry.is_dir() for entry in entries)
+    )
 
 
 def find_videos(folder: Path) -> list[Path]:
@@ -65,9 +73,15 @@ def find_videos(folder: Path) -> list[Path]:
     while waiting:
         if (here := waiting.pop()).resolve() not in visited:
             visited.add(here.resolve())
-            entries = [each for each in here.iterdir() if not each.name.upper().startswith((".", "__MACOSX"))]
+            entries = [
+                each
+                for each in here.iterdir()
+                if not each.name.upper().startswith((".", "__MACOSX"))
+            ]
             waiting += sorted(each for each in entries if each.is_dir())
-            videos += [each for each in entries if each.suffix.lower() in _VIDEOS and each.is_file()]
+            videos += [
+                each for each in entries if each.suffix.lower() in _VIDEOS and each.is_file()
+            ]
     if not videos:
         raise InputError(f"{folder}: holds no videos")
     return sorted(videos, key=lambda path: (natural_order(path), path))

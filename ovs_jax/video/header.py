@@ -40,7 +40,9 @@ class Header(NamedTuple):
     first: av.VideoFrame | None  # The picture's first frame, if it can be decoded.
     pixel_aspect: Fraction
     chroma_siting: str | None
-    tag_values: set[str]  # Of the file and all its tracks. Muxers rename tags, but keep their values.
+    tag_values: set[
+        str
+    ]  # Of the file and all its tracks. Muxers rename tags, but keep their values.
     chapters: int
 
 
@@ -53,9 +55,12 @@ def read_header(path: Path, container: Container) -> Header:
     """Describes a written file. Most headers state no counts or lengths, so the packets are read too."""
     with av.open(str(path), "r", container.demuxer, metadata_errors="replace") as written:
         tracks = [
-            Track(stream.type, kind_of(stream), demux.codec_name(stream), packets=0) for stream in written.streams
+            Track(stream.type, kind_of(stream), demux.codec_name(stream), packets=0)
+            for stream in written.streams
         ]
-        picture = next((stream for stream in written.streams.video if not demux.is_cover(stream)), None)
+        picture = next(
+            (stream for stream in written.streams.video if not demux.is_cover(stream)), None
+        )
         first = None
         for packet in demux.readable_packets(written):
             track = tracks[packet.stream.index]
@@ -99,7 +104,9 @@ def find_mismatch(header: Header, trial: Header, tracks: Sequence[Track]) -> str
     assert trial.first
     if header.first is None:
         return "the picture cannot be decoded"
-    found, planned = (f"{frame.width}x{frame.height} {frame.format.name}" for frame in (header.first, trial.first))
+    found, planned = (
+        f"{frame.width}x{frame.height} {frame.format.name}" for frame in (header.first, trial.first)
+    )
     if found != planned:
         return f"the picture is {found}, not {planned}"
     if not is_same_aspect(header.pixel_aspect, trial.pixel_aspect):
@@ -135,7 +142,10 @@ def _difference(track: Track, expected: Track, delay: float) -> str | None:
         return f"has {track.channels or 0} channels, not {expected.channels}"
     if expected.packets not in (None, track.packets):
         return f"has {track.packets} {'frames' if track.kind == 'video' else 'packets'}, not {expected.packets}"
-    for verb, found, wanted in (("starts", track.start, expected.start), ("ends", track.end, expected.end)):
+    for verb, found, wanted in (
+        ("starts", track.start, expected.start),
+        ("ends", track.end, expected.end),
+    ):
         if wanted is not None and (found is None or abs(found - delay - wanted) > _TIME_TOLERANCE):
             return f"{verb} at {(found or 0) - delay:.2f} s, not at {wanted:.2f} s"
     return None

@@ -19,7 +19,14 @@ from ovs_jax.video.side_data import LightLevel, MasteringDisplay
 # Appended to the track's title while the file is written, to keep room for the amendments.
 PADDING = "#" * 256
 
-_SEGMENT, _TRACKS, _TRACK_ENTRY, _NAME, _VIDEO, _VOID = 0x18538067, 0x1654AE6B, 0xAE, 0x536E, 0xE0, 0xEC
+_SEGMENT, _TRACKS, _TRACK_ENTRY, _NAME, _VIDEO, _VOID = (
+    0x18538067,
+    0x1654AE6B,
+    0xAE,
+    0x536E,
+    0xE0,
+    0xEC,
+)
 _DISPLAY_WIDTH, _DISPLAY_HEIGHT, _DISPLAY_UNIT = 0x54B0, 0x54BA, 0x54B2
 _PIXEL_CROPS = (0x54AA, 0x54BB, 0x54CC, 0x54DD)
 _COLOUR, _SITING_ACROSS, _SITING_DOWN = 0x55B0, 0x55B7, 0x55B8
@@ -47,7 +54,9 @@ def sampling_of(stream: av.VideoStream) -> Sampling:
         _, entry = _first_track(header.getvalue())
         video = dict(_children(dict(_children(entry))[_VIDEO]))
         colour = dict(_children(video.get(_COLOUR, b"")))
-        across, down = (int.from_bytes(colour.get(key, b"")) for key in (_SITING_ACROSS, _SITING_DOWN))
+        across, down = (
+            int.from_bytes(colour.get(key, b"")) for key in (_SITING_ACROSS, _SITING_DOWN)
+        )
         is_cropped = any(int.from_bytes(video.get(key, b"")) for key in _PIXEL_CROPS)
         return Sampling(_SITINGS.get((across, down)), is_cropped)
     return Sampling()
@@ -88,10 +97,23 @@ def _amended_video(
 ) -> Elements:
     colour = _children(dict(video).get(_COLOUR, b""))
     if light:
-        colour += [(_MAX_CLL, light.brightest_pixel.to_bytes(4)), (_MAX_FALL, light.brightest_frame.to_bytes(4))]
+        colour += [
+            (_MAX_CLL, light.brightest_pixel.to_bytes(4)),
+            (_MAX_FALL, light.brightest_frame.to_bytes(4)),
+        ]
     if display:
-        values = (*display.red, *display.green, *display.blue, *display.white, display.brightest, display.darkest)
-        fields = [(_MASTERING + number, struct.pack(">f", value)) for number, value in enumerate(values, 1)]
+        values = (
+            *display.red,
+            *display.green,
+            *display.blue,
+            *display.white,
+            display.brightest,
+            display.darkest,
+        )
+        fields = [
+            (_MASTERING + number, struct.pack(">f", value))
+            for number, value in enumerate(values, 1)
+        ]
         colour.append((_MASTERING, _serialize(fields)))
     # Some players show the picture at the display size, so it is the smallest that is exact and no smaller.
     shape = (pixel_aspect * size[1] / size[0]).limit_denominator(2**14)

@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 from av.container import InputContainer, OutputContainer
 
-from ovs_jax.types import Frame
+from ovs_jax.frames import Frame
 from ovs_jax.video import demux, matroska, pixels, side_data
 from ovs_jax.video.containers import Container
 from ovs_jax.video.fates import Fate, add_side_stream
@@ -36,7 +36,9 @@ def write_file(path: Path, layout: Layout, source: Source, frames: Iterable[Fram
     """Writes `frames` in place of the source's picture. The header is written before the first is asked for."""
     container, plan = layout.container, layout.picture
     display, light = side_data.mastering_display(source.first), side_data.light_level(source.first)
-    is_amended = container.demuxer == "matroska" and bool(plan.pixel_aspect != 1 or display or light)
+    is_amended = container.demuxer == "matroska" and bool(
+        plan.pixel_aspect != 1 or display or light
+    )
     options = dict(container.options)
     if layout.free_form_tags:
         options["movflags"] = "use_metadata_tags"
@@ -44,7 +46,9 @@ def write_file(path: Path, layout: Layout, source: Source, frames: Iterable[Fram
         options["write_crc32"] = "0"
 
     with contextlib.ExitStack() as stack:
-        output = stack.enter_context(av.open(str(path), "w", container.muxer, container_options=options))
+        output = stack.enter_context(
+            av.open(str(path), "w", container.muxer, container_options=options)
+        )
         stream = add_picture_stream(output, plan, source, container)
         output.metadata.update(layout.labels.file)
         output.set_chapters(layout.labels.chapters)
@@ -54,9 +58,13 @@ def write_file(path: Path, layout: Layout, source: Source, frames: Iterable[Fram
             stream.metadata[key] = stream.metadata.get(key, "") + matroska.PADDING
         others: Iterator[av.Packet] = iter(())
         if layout.fates:
-            others = _add_side_tracks(output, stack.enter_context(demux.open_input(source.path)), layout, source)
+            others = _add_side_tracks(
+                output, stack.enter_context(demux.open_input(source.path)), layout, source
+            )
         output.start_encoding()
-        for packet in heapq.merge(others, _encoded(stream, prepare_frames(frames, plan, source)), key=_due):
+        for packet in heapq.merge(
+            others, _encoded(stream, prepare_frames(frames, plan, source)), key=_due
+        ):
             output.mux(packet)
 
     if is_amended:

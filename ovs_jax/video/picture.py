@@ -12,13 +12,19 @@ from av.container import OutputContainer
 from av.stream import Disposition
 
 from ovs_jax.errors import InputError
+from ovs_jax.frames import Frame
 from ovs_jax.orientation import Orientation
-from ovs_jax.types import Frame
 from ovs_jax.video import demux, pixels, side_data
 from ovs_jax.video.clock import on_one_clock
 from ovs_jax.video.conform import filtered
 from ovs_jax.video.containers import AVI, MP4, Container
-from ovs_jax.video.encoder import DELIVERY_OPTIONS, Encoding, choose_coding, choose_encoder, choose_options
+from ovs_jax.video.encoder import (
+    DELIVERY_OPTIONS,
+    Encoding,
+    choose_coding,
+    choose_encoder,
+    choose_options,
+)
 from ovs_jax.video.header import Header, is_same_aspect
 from ovs_jax.video.matroska import Sampling
 from ovs_jax.video.source import Source
@@ -37,11 +43,17 @@ class PicturePlan:
     pixel_aspect: Fraction
     rate: Fraction  # Frames a second.
     tick: Fraction  # The unit of its timestamps, in seconds.
-    turn: Orientation = Orientation()  # Applied to the pixels, where the file cannot tell players to.
+    turn: Orientation = (
+        Orientation()
+    )  # Applied to the pixels, where the file cannot tell players to.
 
 
 def plan_picture(
-    source: Source, size: tuple[int, int], sampling: Sampling, container: Container, encoding: Encoding
+    source: Source,
+    size: tuple[int, int],
+    sampling: Sampling,
+    container: Container,
+    encoding: Encoding,
 ) -> PicturePlan:
     """Plans a track for frames of this (height, width) that are otherwise like the source's."""
     encoder = choose_encoder(source, size, container, encoding)
@@ -56,7 +68,9 @@ def plan_picture(
     if container == AVI or encoder.name.startswith("mpeg"):  # They count in frames.
         rate = _rate_with_room_for_every_frame(source)
         # MPEG-2 knows only some rates.
-        known_rates = [Fraction(known.numerator, known.denominator) for known in encoder.frame_rates or ()]
+        known_rates = [
+            Fraction(known.numerator, known.denominator) for known in encoder.frame_rates or ()
+        ]
         rate = min((known for known in known_rates if known > 0.9995 * rate), default=rate)
         tick = 1 / rate
     return PicturePlan(encoder, options, coding, size, source.pixel_aspect, rate, tick)
@@ -65,7 +79,9 @@ def plan_picture(
 def adapt_picture(plan: PicturePlan, source: Source, trial: Header) -> PicturePlan:
     """Moves into the pixels what a trial file failed to state: their range, and which way is up."""
     assert trial.first
-    plan = replace(plan, coding=plan.coding._replace(full_range=pixels.coding_of(trial.first).full_range))
+    plan = replace(
+        plan, coding=plan.coding._replace(full_range=pixels.coding_of(trial.first).full_range)
+    )
     turn = source.orientation
     if side_data.orientation(trial.first) != turn:
         pixel_aspect = 1 / plan.pixel_aspect if turn.swaps_axes else plan.pixel_aspect
@@ -88,11 +104,15 @@ def picture_conversions(plan: PicturePlan, source: Source, container: Container)
     if plan.turn != Orientation():
         notes.append(f"turned the pixels upright, since {container.name} cannot state a rotation")
     if container == MP4 and plan.encoder.name == "ffv1" and pixels.may_be_transparent(new.format):
-        notes.append("kept the transparency as FFV1, which browsers do not play (--codec h264 drops it)")
+        notes.append(
+            "kept the transparency as FFV1, which browsers do not play (--codec h264 drops it)"
+        )
     return notes
 
 
-def picture_losses(plan: PicturePlan, source: Source, sampling: Sampling, trial: Header) -> list[str]:
+def picture_losses(
+    plan: PicturePlan, source: Source, sampling: Sampling, trial: Header
+) -> list[str]:
     """Names, in the user's words, what the source's picture states and a trial file does not."""
     assert trial.first
     first, is_transparent = source.first, pixels.may_be_transparent(source.coding.format)
@@ -106,10 +126,13 @@ def picture_losses(plan: PicturePlan, source: Source, sampling: Sampling, trial:
         "transparency": is_transparent and not pixels.may_be_transparent(plan.coding.format),
         "pixel aspect ratio": not is_same_aspect(trial.pixel_aspect, plan.pixel_aspect),
         "colour tags": any(meant not in (found, pixels.UNSPECIFIED, 0) for meant, found in tags),
-        "chroma siting": siting not in (None, trial.chroma_siting or "left"),  # Players assume the left.
+        "chroma siting": siting
+        not in (None, trial.chroma_siting or "left"),  # Players assume the left.
         "clean aperture": sampling.has_clean_aperture,
     }
-    return [name for name, lost in is_lost.items() if lost] + side_data.lost_extras(first, trial.first)
+    return [name for name, lost in is_lost.items() if lost] + side_data.lost_extras(
+        first, trial.first
+    )
 
 
 def add_picture_stream(
@@ -120,7 +143,9 @@ def add_picture_stream(
     try:
         stream = output.add_stream(name, rate=plan.rate, options=plan.options)
     except ValueError as error:
-        raise InputError(f"{container.name} cannot hold {plan.encoder.canonical_name} video") from error
+        raise InputError(
+            f"{container.name} cannot hold {plan.encoder.canonical_name} video"
+        ) from error
     assert isinstance(stream, av.VideoStream)
     stream.disposition = Disposition.default
     if (matrix := side_data.display_matrix(source.first)) and plan.turn == Orientation():
@@ -131,9 +156,14 @@ def add_picture_stream(
     context.time_base = stream.time_base = plan.tick
     context.sample_aspect_ratio = plan.pixel_aspect
     context.colorspace, context.color_range = plan.coding.matrix, plan.coding.color_range
-    context.color_primaries, context.color_trc = source.first.color_primaries, source.first.color_trc
+    context.color_primaries, context.color_trc = (
+        source.first.color_primaries,
+        source.first.color_trc,
+    )
     context.thread_type = "AUTO"
-    if name == "libx264":  # Its own choice is half as many again, which only adds work beside the other stages.
+    if (
+        name == "libx264"
+    ):  # Its own choice is half as many again, which only adds work beside the other stages.
         context.thread_count = min(cv2.getNumberOfCPUs(), 32)
     if name not in DELIVERY_OPTIONS:
         context.bit_rate = min(round(height * width * plan.rate), 10**9)  # One bit a pixel.
@@ -145,12 +175,16 @@ def add_picture_stream(
     except av.FFmpegError as error:
         settings = f"{width}x{height} {plan.coding.format} at {float(plan.rate):g} frames a second"
         if plan.encoder.capabilities & (Capabilities.hardware | Capabilities.hybrid):
-            raise InputError(f"the {name} encoder found no hardware and driver that can encode {settings}") from error
+            raise InputError(
+                f"the {name} encoder found no hardware and driver that can encode {settings}"
+            ) from error
         raise InputError(f"the {name} encoder refuses {settings} with these settings") from error
     return stream
 
 
-def prepare_frames(frames: Iterable[Frame], plan: PicturePlan, source: Source) -> Iterator[av.VideoFrame]:
+def prepare_frames(
+    frames: Iterable[Frame], plan: PicturePlan, source: Source
+) -> Iterator[av.VideoFrame]:
     """Yields the pipeline's frames in the planned coding, with timestamps on the output's clock."""
     source_tick = source.first.time_base
     assert source_tick
@@ -170,7 +204,10 @@ def prepare_frames(frames: Iterable[Frame], plan: PicturePlan, source: Source) -
         stamp = max(round((picture.time - source.zero) / plan.tick), earliest)
         duration = round(picture.duration * source_tick / plan.tick)
         converted = pixels.convert(picture, plan.coding)
-        converted.color_primaries, converted.color_trc = source.first.color_primaries, source.first.color_trc
+        converted.color_primaries, converted.color_trc = (
+            source.first.color_primaries,
+            source.first.color_trc,
+        )
         converted.time_base, converted.pts, converted.duration = plan.tick, stamp, duration
         earliest = stamp + max(min(_SHORTEST_FRAME, 1 / plan.rate) // plan.tick, 1)
         yield converted
@@ -188,7 +225,9 @@ def _rate_with_room_for_every_frame(source: Source) -> Fraction:
         picture = demux.picture_stream(original, source.path)
         packets = on_one_clock(demux.readable_packets(original), picture)
         shown = (packet for packet in packets if packet.stream is picture and not packet.is_discard)
-        times = sorted({float(packet.pts * packet.time_base) for packet in shown if packet.pts is not None})
+        times = sorted(
+            {float(packet.pts * packet.time_base) for packet in shown if packet.pts is not None}
+        )
     if source.first.interlaced_frame:  # Each field may have a packet of its own.
         return source.rate
     for multiple in (1, 2, 4):

@@ -7,10 +7,15 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation
 
-from ovs_jax.types import Levels, Planes
+from ovs_jax.frames import Levels, Planes
 
 RGB, BT709, UNSPECIFIED = 0, 1, 2  # Matrix codes of H.273. The last serves its other tags too.
-_SWSCALE_MATRICES = {BT709: Colorspace.ITU709, 5: Colorspace.ITU601, 6: Colorspace.ITU601, 9: Colorspace.BT2020}
+_SWSCALE_MATRICES = {
+    BT709: Colorspace.ITU709,
+    5: Colorspace.ITU601,
+    6: Colorspace.ITU601,
+    9: Colorspace.BT2020,
+}
 _DEPTHS = (8, 9, 10, 12, 14, 16)
 _CAREFUL = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INP
 
@@ -37,7 +42,9 @@ class Coding(NamedTuple):
         unit = 2 ** (bit_depth(self.format) - 8)
         dark = 0 if self.full_range else 16 * unit
         black = (dark, 128 * unit, 128 * unit, 0) if self.is_yuv else (dark, dark, dark, 0)
-        return Levels(256 * unit - 1, black[: len(av.VideoFormat(self.format).components)], self.is_yuv)
+        return Levels(
+            256 * unit - 1, black[: len(av.VideoFormat(self.format).components)], self.is_yuv
+        )
 
 
 @functools.cache
@@ -71,7 +78,13 @@ def planar_format(name: str, *, alpha: bool) -> str:
     elif not chroma_share(name):
         family = "gray"
     else:
-        chroma = "444" if layout.chroma_width(4) == 4 else "422" if layout.chroma_height(4) == 4 else "420"
+        chroma = (
+            "444"
+            if layout.chroma_width(4) == 4
+            else "422"
+            if layout.chroma_height(4) == 4
+            else "420"
+        )
         family = f"yuv{'a' if alpha else ''}{chroma}p"
     return family if depth == 8 else f"{family}{depth}le"
 
@@ -87,7 +100,9 @@ def coding_of(frame: av.VideoFrame) -> Coding:
     return Coding(name, full_range or is_rgb, RGB if is_rgb else frame.colorspace or UNSPECIFIED)
 
 
-def convert(frame: av.VideoFrame, coding: Coding, size: tuple[int, int] | None = None) -> av.VideoFrame:
+def convert(
+    frame: av.VideoFrame, coding: Coding, size: tuple[int, int] | None = None
+) -> av.VideoFrame:
     """Returns the frame in another coding and at another (height, width); itself if nothing differs."""
     height, width = size or (frame.height, frame.width)
     own = coding_of(frame)
@@ -99,7 +114,9 @@ def convert(frame: av.VideoFrame, coding: Coding, size: tuple[int, int] | None =
         width,
         height,
         coding.format,
-        dst_colorspace=_SWSCALE_MATRICES.get(coding.matrix) if own.matrix != coding.matrix else None,
+        dst_colorspace=_SWSCALE_MATRICES.get(coding.matrix)
+        if own.matrix != coding.matrix
+        else None,
         interpolation=_CAREFUL,
         src_color_range=own.color_range,
         dst_color_range=coding.color_range,
@@ -126,7 +143,9 @@ def black_frame(size: tuple[int, int], coding: Coding) -> av.VideoFrame:
     return _filled_frame(size, coding, coding.levels().black)
 
 
-def _filled_frame(size: tuple[int, ...], coding: Coding, values: Planes | tuple[float, ...]) -> av.VideoFrame:
+def _filled_frame(
+    size: tuple[int, ...], coding: Coding, values: Planes | tuple[float, ...]
+) -> av.VideoFrame:
     frame = av.VideoFrame(size[1], size[0], coding.format)
     frame.colorspace, frame.color_range = coding.matrix, coding.color_range
     for plane, value in zip(planes_of(frame), values, strict=True):

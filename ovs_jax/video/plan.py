@@ -27,7 +27,9 @@ class Plan:
     notes: list[str]
 
 
-def plan_output(source: Source, size: tuple[int, int], container: Container, encoding: Encoding, scratch: Path) -> Plan:
+def plan_output(
+    source: Source, size: tuple[int, int], container: Container, encoding: Encoding, scratch: Path
+) -> Plan:
     """Plans a file like the source, with frames of this (height, width).
 
     No table says reliably what a codec and a muxer keep together, so a file of one frame is written
@@ -38,13 +40,21 @@ def plan_output(source: Source, size: tuple[int, int], container: Container, enc
     if source.codec is not None:
         with demux.open_input(source.path) as original:
             stream = demux.picture_stream(original, source.path)
-            labels, sampling = tags.read_labels(original, stream, source), matroska.sampling_of(stream)
-            has_views = bool(stream.disposition & Disposition.multilayer) and "yuva" not in source.first.format.name
+            labels, sampling = (
+                tags.read_labels(original, stream, source),
+                matroska.sampling_of(stream),
+            )
+            has_views = (
+                bool(stream.disposition & Disposition.multilayer)
+                and "yuva" not in source.first.format.name
+            )
 
     def try_out(layout: Layout) -> Header:
         trial = rehearse(lambda: write_trial(scratch, layout, source), scratch, container)
         if trial is None or trial.first is None:
-            raise InputError(f"{container.name} cannot hold {layout.picture.encoder.canonical_name} video")
+            raise InputError(
+                f"{container.name} cannot hold {layout.picture.encoder.canonical_name} video"
+            )
         return trial
 
     layout = Layout(container, plan_picture(source, size, sampling, container, encoding), labels)
@@ -64,14 +74,20 @@ def plan_output(source: Source, size: tuple[int, int], container: Container, enc
     omitted += ["chapters"] * (bool(labels.chapters) and not trial.chapters)
     omitted += _lost_tags(labels, trial) + [tag for fate in fates for tag in fate.lost_tags]
     track_notes = collections.Counter(fate.note for fate in fates if fate.note)
-    notes = [note if count == 1 else f"{note} ({count} tracks)" for note, count in track_notes.items()]
+    notes = [
+        note if count == 1 else f"{note} ({count} tracks)" for note, count in track_notes.items()
+    ]
     notes += picture_conversions(layout.picture, source, container)
     if omitted:
-        notes.append(f"left out what this {container.name} file cannot hold: {', '.join(dict.fromkeys(omitted))}")
+        notes.append(
+            f"left out what this {container.name} file cannot hold: {', '.join(dict.fromkeys(omitted))}"
+        )
     return Plan(layout, trial, notes)
 
 
-def _with_most_tags(layout: Layout, trial: Header, try_out: Callable[[Layout], Header]) -> tuple[Layout, Header]:
+def _with_most_tags(
+    layout: Layout, trial: Header, try_out: Callable[[Layout], Header]
+) -> tuple[Layout, Header]:
     """Turns to QuickTime's free-form tags where they keep more, such as a phone's location and make.
 
     They replace the standard tags, which more programs read, and leave no place for cover art.
@@ -82,8 +98,14 @@ def _with_most_tags(layout: Layout, trial: Header, try_out: Callable[[Layout], H
         return layout, trial
     free_form = replace(layout, free_form_tags=True)
     second_trial = try_out(free_form)
-    return (free_form, second_trial) if len(_lost_tags(layout.labels, second_trial)) < len(lost) else (layout, trial)
+    return (
+        (free_form, second_trial)
+        if len(_lost_tags(layout.labels, second_trial)) < len(lost)
+        else (layout, trial)
+    )
 
 
 def _lost_tags(labels: tags.Labels, trial: Header) -> list[str]:
-    return tags.lost_tags(labels.file, trial.tag_values) + tags.lost_tags(labels.picture, trial.tag_values)
+    return tags.lost_tags(labels.file, trial.tag_values) + tags.lost_tags(
+        labels.picture, trial.tag_values
+    )

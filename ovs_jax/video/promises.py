@@ -40,7 +40,9 @@ def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reac
         stated_end = ((picture.start_time or 0) + (picture.duration or 0)) * tick
         return last.pos != picture.index_entries[-1].pos or reached.picture_end < stated_end - slack
     if demuxer == "avi":  # Its count includes the empty frames for which the last one is held.
-        return (demux.stated_frames(picture) - (last.dts or 0)) * tick > max(interval, reached.last_interval) + tick / 2
+        return (demux.stated_frames(picture) - (last.dts or 0)) * tick > max(
+            interval, reached.last_interval
+        ) + tick / 2
     if demuxer == "mxf":
         return reached.packets < round((picture.duration or 0) * tick / interval)
     if demuxer == "dv":
@@ -57,7 +59,10 @@ def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reac
         return False  # FFmpeg has only guessed their length.
 
     duration = container.duration / av.time_base
-    if last.duration and reached.picture_end < min(_tagged_duration(picture), duration) - 0.7 * interval:
+    if (
+        last.duration
+        and reached.picture_end < min(_tagged_duration(picture), duration) - 0.7 * interval
+    ):
         return True
     start = min((container.start_time or 0) / av.time_base, 0)
     return reached.file_end - start < duration - slack
@@ -66,7 +71,9 @@ def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reac
 def _goes_on_in_other_tracks(reached: Reached, size: int) -> bool:
     """Tells whether a second recording was joined on under other track numbers, listed or not."""
     assert reached.last_packet is not None
-    follows_picture = max(reached.first_bytes.values(), default=0) > (reached.last_packet.pos or size)
+    follows_picture = max(reached.first_bytes.values(), default=0) > (
+        reached.last_packet.pos or size
+    )
     return follows_picture or 0 < reached.last_byte < size - max(2**19, size // 20)
 
 

@@ -15,13 +15,17 @@ from ovs_jax.video.source import PRIMING, Source
 
 _MARGIN = 3.0  # Seconds read around the wanted part, for interleaving and for decoders to settle.
 _TRIAL_PACKETS = 24
-_AUDIBLE = 0.1  # Seconds of unreadable sound that count as damage. A cut or a join breaks a packet or two.
+_AUDIBLE = (
+    0.1  # Seconds of unreadable sound that count as damage. A cut or a join breaks a packet or two.
+)
 
 
 def side_packets(original: InputContainer, source: Source) -> Iterator[av.Packet]:
     """Yields all packets but the picture's, in and around the wanted part, on the output's clock."""
     picture = demux.picture_stream(original, source.path)
-    if not original.streams.subtitles:  # A subtitle that is still showing may have begun at any time.
+    if (
+        not original.streams.subtitles
+    ):  # A subtitle that is still showing may have begun at any time.
         demux.seek_before(picture, source.span[0])
     for packet in on_one_clock(demux.readable_packets(original), picture):
         demux.shift(packet, -source.zero)
@@ -41,7 +45,9 @@ class CopyFilter:
         self._length, self._unreadable = source.length, unreadable
         # Sound's first packets prime its decoder, and lie before time 0 where the container allows.
         self._keeps_priming = not source.is_trimmed and container.latest_sound > PRIMING
-        self._least_step = 0 if container.demuxer == "matroska" else 1  # Its milliseconds may hold two packets.
+        self._least_step = (
+            0 if container.demuxer == "matroska" else 1
+        )  # Its milliseconds may hold two packets.
         self._count = 0
         self._has_met_shown = False  # Whether a packet has come that no edit list hides.
         self._has_taken = False
@@ -51,13 +57,21 @@ class CopyFilter:
     def takes(self, packet: av.Packet) -> bool:
         """Tells whether to copy this packet. It must be asked about each one, in order."""
         number, self._count = self._count, self._count + 1
-        if packet.stream.type == "subtitle" and packet.pts and packet.pts < 0 < packet.pts + (packet.duration or 0):
+        if (
+            packet.stream.type == "subtitle"
+            and packet.pts
+            and packet.pts < 0 < packet.pts + (packet.duration or 0)
+        ):
             packet.pts, packet.dts, packet.duration = 0, 0, packet.pts + (packet.duration or 0)
         is_edited_out = packet.is_discard and self._has_met_shown
         self._has_met_shown |= not packet.is_discard
         if number in self._unreadable or is_edited_out or not self._is_wanted(packet):
             return False
-        if packet.dts is not None and self._latest is not None and packet.dts < self._latest + self._least_step:
+        if (
+            packet.dts is not None
+            and self._latest is not None
+            and packet.dts < self._latest + self._least_step
+        ):
             self.stepped_back = True
             packet.dts = self._latest + 1
             packet.pts = max(packet.pts or 0, packet.dts)
@@ -72,7 +86,9 @@ class CopyFilter:
             return self._has_taken
         if kind == "video" and not (self._has_taken or packet.is_keyframe):
             return False
-        is_priming = self._keeps_priming and kind == "audio" and time + demux.duration(packet) > -PRIMING
+        is_priming = (
+            self._keeps_priming and kind == "audio" and time + demux.duration(packet) > -PRIMING
+        )
         return time < self._length and (time >= 0 or is_priming)
 
 
@@ -88,16 +104,24 @@ class Survey:
     sound: SoundSurvey = field(default_factory=SoundSurvey)  # Of all its sound, copied or not.
 
 
-def survey_tracks(original: InputContainer, source: Source, container: Container) -> dict[int, Survey]:
+def survey_tracks(
+    original: InputContainer, source: Source, container: Container
+) -> dict[int, Survey]:
     """Reads the wanted part once, decoding only its sound. Returns a survey for each track's index.
 
     Sound that cannot be decoded is added to the source's findings.
     """
     surveys = {stream.index: Survey() for stream in original.streams}
-    decoders = {stream.index: SoundDecoder(stream) for stream in original.streams.audio if stream.codec_context}
+    decoders = {
+        stream.index: SoundDecoder(stream)
+        for stream in original.streams.audio
+        if stream.codec_context
+    }
     for index, decoder in decoders.items():
         surveys[index].unreadable = decoder.failures  # It grows as the track is read.
-    filters = {index: CopyFilter(source, container, survey.unreadable) for index, survey in surveys.items()}
+    filters = {
+        index: CopyFilter(source, container, survey.unreadable) for index, survey in surveys.items()
+    }
 
     def listen(index: int, packet: av.Packet | None) -> None:
         for placed in decoders[index].decode(packet):
@@ -110,13 +134,20 @@ def survey_tracks(original: InputContainer, source: Source, container: Container
             listen(index, packet)
         if filters[index].takes(packet):
             survey, time = surveys[index], demux.presentation_time(packet) or 0
-            survey.start, survey.end = min(survey.start, time), max(survey.end, time + demux.duration(packet))
+            survey.start, survey.end = (
+                min(survey.start, time),
+                max(survey.end, time + demux.duration(packet)),
+            )
             survey.steps_back = filters[index].stepped_back
             if len(survey.first_packets) < _TRIAL_PACKETS:
                 survey.first_packets.append(packet)
     for index, decoder in decoders.items():
         listen(index, None)
-        failures = [(time, length) for time, length in decoder.failures.values() if 0 <= time < source.length]
+        failures = [
+            (time, length)
+            for time, length in decoder.failures.values()
+            if 0 <= time < source.length
+        ]
         if surveys[index].sound.channels and sum(length for _, length in failures) > _AUDIBLE:
             source.findings.damage[source.zero + failures[0][0]] = "the sound"
     return surveys

@@ -16,7 +16,9 @@ from ovs_jax.video import demux
 # Timestamps jitter. Sound is moved only where they stray by more than this many seconds,
 _STRAY = 0.02
 _PATIENCE = 8  # and do so in this many frames running.
-_FRAME_SAMPLES = 1024  # PCM takes frames of any length, and some containers cannot time very short ones.
+_FRAME_SAMPLES = (
+    1024  # PCM takes frames of any length, and some containers cannot time very short ones.
+)
 _SAMPLES = "dbl"  # Interleaved doubles hold every other sample format exactly.
 
 
@@ -54,7 +56,10 @@ class SoundDecoder:
         except av.FFmpegError:
             frames = []
             if packet is not None:
-                self.failures[self._count] = (demux.presentation_time(packet) or 0, demux.duration(packet))
+                self.failures[self._count] = (
+                    demux.presentation_time(packet) or 0,
+                    demux.duration(packet),
+                )
         self._count += 1
         for frame in frames:
             if frame.pts is not None and self._stream.time_base:
@@ -68,7 +73,9 @@ class SoundDecoder:
         lags = [lag for _, _, lag in self._waiting]
         frame, played, lag = self._waiting.popleft()
         previous = lag if self._lag is None else self._lag
-        has_jumped = len(lags) > 1 and (min(lags) > previous + _STRAY or max(lags) < previous - _STRAY)
+        has_jumped = len(lags) > 1 and (
+            min(lags) > previous + _STRAY or max(lags) < previous - _STRAY
+        )
         self._lag = lag if has_jumped else previous
         return Placed(frame, played + self._lag, self._lag - previous)
 
@@ -103,7 +110,9 @@ class SoundSurvey:
 class SoundConverter:
     """Encodes a track as one unbroken sound from time 0: gaps become silence, and overlaps are cut."""
 
-    def __init__(self, stream: av.AudioStream, target: av.AudioStream, mix: str, length: float) -> None:
+    def __init__(
+        self, stream: av.AudioStream, target: av.AudioStream, mix: str, length: float
+    ) -> None:
         """Prepares the conversion.
 
         Args:
@@ -113,7 +122,12 @@ class SoundConverter:
                 Otherwise each channel keeps its place, whatever the target calls it.
             length: The output's length in seconds.
         """
-        self._decoder, self._target, self._mix, self._length = SoundDecoder(stream), target, mix, length
+        self._decoder, self._target, self._mix, self._length = (
+            SoundDecoder(stream),
+            target,
+            mix,
+            length,
+        )
         self._resampler, self._resampled_kind = av.AudioResampler(), ("", "", 0)
         self._taken = 0.0  # Seconds passed to the resampler.
         self._encoded = 0  # Samples passed to the encoder.
@@ -146,17 +160,27 @@ class SoundConverter:
         kind = (frame.format.name, frame.layout.name, frame.rate)
         if kind != self._resampled_kind:
             yield from self._encode(self._resampler.resample(None))
-            layout = frame.layout.name if frame.layout.nb_channels == self._target.channels else self._mix
+            layout = (
+                frame.layout.name
+                if frame.layout.nb_channels == self._target.channels
+                else self._mix
+            )
             # Limiting the mix's gain keeps a downmix from clipping.
             self._resampler = av.AudioResampler(
-                _SAMPLES, layout, self._target.rate, _FRAME_SAMPLES, options={"rematrix_maxval": "1"}
+                _SAMPLES,
+                layout,
+                self._target.rate,
+                _FRAME_SAMPLES,
+                options={"rematrix_maxval": "1"},
             )
             self._resampled_kind = kind
         yield from self._encode(self._resampler.resample(frame))
 
     def _encode(self, frames: list[av.AudioFrame]) -> Iterator[av.Packet]:
         for frame in frames:
-            relabeled = _frame_of(_interleaved(frame), _SAMPLES, self._target.layout.name, self._target.rate)
+            relabeled = _frame_of(
+                _interleaved(frame), _SAMPLES, self._target.layout.name, self._target.rate
+            )
             relabeled.pts = self._encoded
             self._encoded += frame.samples
             yield from self._target.encode(relabeled)
@@ -170,6 +194,8 @@ def _interleaved(frame: av.AudioFrame) -> np.ndarray:
 
 def _frame_of(samples: np.ndarray, sample_format: str, layout: str, rate: int) -> av.AudioFrame:
     """Returns a frame of interleaved samples (samples, channels)."""
-    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples).reshape(1, -1), sample_format, layout)
+    frame = av.AudioFrame.from_ndarray(
+        np.ascontiguousarray(samples).reshape(1, -1), sample_format, layout
+    )
     frame.rate, frame.time_base = rate, Fraction(1, rate)
     return frame

@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError, check_number
+from ovs_jax.frames import MAX_SIDE, Clip, Frame
 from ovs_jax.orientation import Orientation
-from ovs_jax.types import MAX_SIDE, Clip, Frame
 from ovs_jax.video import decode, demux, pixels, side_data
 from ovs_jax.video.conform import conform
 from ovs_jax.video.damage import Findings
@@ -65,7 +65,9 @@ class Source:
 
     def damage(self) -> str | None:
         """Says where the wanted part is broken, as far as it has been read."""
-        places = sorted(time for time in list(self.findings.damage) if self.span[0] <= time < self.span[1])
+        places = sorted(
+            time for time in list(self.findings.damage) if self.span[0] <= time < self.span[1]
+        )
         if not places:
             return None
         start = self.first.time if self.is_trimmed else self.zero
@@ -75,7 +77,9 @@ class Source:
     def decoded(self) -> Iterator[av.VideoFrame]:
         """Yields progressive frames of one size and coding, even where the stream changes its own."""
         alpha = pixels.may_be_transparent(self.coding.format)
-        with contextlib.closing(_decode(self.path, self.findings, self.span, alpha=alpha)) as frames:
+        with contextlib.closing(
+            _decode(self.path, self.findings, self.span, alpha=alpha)
+        ) as frames:
             yield from conform(frames, self.size, self.coding, self.findings)
 
     def clip(self) -> Clip:
@@ -85,9 +89,13 @@ class Source:
             for frame in self.decoded():
                 yield Frame(frame.time, pixels.planes_of(frame), (frame.pts or 0, frame.duration))
 
-        return Clip(frames, self.size, self.coding.levels(), float(self.pixel_aspect), self.orientation)
+        return Clip(
+            frames, self.size, self.coding.levels(), float(self.pixel_aspect), self.orientation
+        )
 
-    def rgb(self, max_frames: int | None = None, max_width: int | None = None) -> Iterator[np.ndarray]:
+    def rgb(
+        self, max_frames: int | None = None, max_width: int | None = None
+    ) -> Iterator[np.ndarray]:
         """Yields 8-bit RGB frames as a player shows them, shrunk to at most `max_width` pixels."""
         orientation = self.orientation
         for frame in itertools.islice(self.decoded(), max_frames):
@@ -109,15 +117,21 @@ def open_source(path: str | Path, start: float | None = None, end: float | None 
         end = math.inf if end in (None, math.inf) else check_number("end", end)
         source = _trim(source, check_number("start", start or 0), end)
     if (source.count or 0) > MAX_HOURS * 3600 * source.rate:
-        raise InputError(f"{path}: is over the limit of {MAX_HOURS} hours; choose a part with --start and --end")
+        raise InputError(
+            f"{path}: is over the limit of {MAX_HOURS} hours; choose a part with --start and --end"
+        )
     return source
 
 
-def open_for_warping(path: str | Path, start: float | None = None, end: float | None = None) -> Source:
+def open_for_warping(
+    path: str | Path, start: float | None = None, end: float | None = None
+) -> Source:
     """As `open_source`, but refuses what warping would ruin, and drops an alpha channel that is opaque."""
     source = open_source(path, start, end)
     if kind := side_data.unflat_kind(source.first):
-        raise InputError(f"{path}: is {kind} video, which would be ruined if it were warped as one flat picture")
+        raise InputError(
+            f"{path}: is {kind} video, which would be ruined if it were warped as one flat picture"
+        )
     if pixels.may_be_transparent(source.coding.format) and _is_opaque(source):
         opaque = pixels.planar_format(source.first.format.name, alpha=False)
         return replace(source, coding=source.coding._replace(format=opaque))
@@ -129,19 +143,29 @@ def _describe(path: Path) -> Source:
     if first is None:
         raise InputError(f"{path}: none of its frames can be decoded")
     if max(first.width, first.height) > MAX_SIDE:
-        raise InputError(f"{path}: {first.width}x{first.height} is over the limit of {MAX_SIDE} pixels a side")
+        raise InputError(
+            f"{path}: {first.width}x{first.height} is over the limit of {MAX_SIDE} pixels a side"
+        )
 
     def planar_coding(*, separate_alpha: bool) -> pixels.Coding:
         alpha = separate_alpha or pixels.may_be_transparent(first.format.name)
-        return pixels.coding_of(first)._replace(format=pixels.planar_format(first.format.name, alpha=alpha))
+        return pixels.coding_of(first)._replace(
+            format=pixels.planar_format(first.format.name, alpha=alpha)
+        )
 
     if path.is_dir():
         coding, count = planar_coding(separate_alpha=False), len(find_images(path))
-        return Source(path, first, coding, None, demux.DEFAULT_RATE, Fraction(1), count, zero=first.time)
+        return Source(
+            path, first, coding, None, demux.DEFAULT_RATE, Fraction(1), count, zero=first.time
+        )
     with demux.open_input(path) as container:
         stream = demux.picture_stream(container, path)
         rate = demux.frame_rate(stream)
-        count = demux.stated_frames(stream) if stream.frames else round((container.duration or 0) / av.time_base * rate)
+        count = (
+            demux.stated_frames(stream)
+            if stream.frames
+            else round((container.duration or 0) / av.time_base * rate)
+        )
         return Source(
             path,
             first,
@@ -172,14 +196,18 @@ def _zero(container: av.container.InputContainer, first_frame: float) -> float:
 def _trim(source: Source, start: float, end: float) -> Source:
     """Narrows a source to the frames from `start` to `end` seconds after its first."""
     if not 0 <= start < end:
-        raise InputError(f"the time range must start at 0 or later and before it ends, not {start:g} to {end:g}")
+        raise InputError(
+            f"the time range must start at 0 or later and before it ends, not {start:g} to {end:g}"
+        )
     # Containers round their timestamps, so a frame that is due just at either end counts as after it.
     rounding = min(max(float(source.first.time_base or 0), 1e-4), 1e-3)
     span = (source.first.time + start - rounding, source.first.time + end - rounding)
     first = _first_frame(source.path, span) if start <= MAX_HOURS * 3600 else None
     if first is None:
         raise InputError(f"{source.path}: has no frames in that time range")
-    count = source.count and max(round(min(source.count, end * source.rate) - start * source.rate), 1)
+    count = source.count and max(
+        round(min(source.count, end * source.rate) - start * source.rate), 1
+    )
     if start == 0:
         return replace(source, span=(-math.inf, span[1]), count=count)
     return replace(source, span=(first.time, span[1]), zero=first.time, count=count)

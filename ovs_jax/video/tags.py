@@ -20,7 +20,9 @@ _OF_THE_OLD_FILE = re.compile(
     r"|wmfsdk.*|isvbr|deviceconformancetemplate|aspectratio[xy])(-[a-z]{3})?"
 )
 # Values that muxers fill in by themselves, and that nobody misses.
-_BOILERPLATE = re.compile(r"handler_name=.*|language=und|filename=.*|mimetype=.*|[^=]*=\s*", re.DOTALL)
+_BOILERPLATE = re.compile(
+    r"handler_name=.*|language=und|filename=.*|mimetype=.*|[^=]*=\s*", re.DOTALL
+)
 _TIMECODE = re.compile(r"(\d+):(\d+):(\d+)([:;.])(\d+)")
 
 
@@ -36,8 +38,16 @@ def read_labels(original: InputContainer, picture: Stream, source: Source) -> La
     """Returns the labels for an output of the source's wanted part."""
     picture_tags = own_tags(picture.metadata)
     # The timecode and the reel may be stated on the picture, on a track of their own, or on the file.
-    for tags in (original.metadata, *(stream.metadata for stream in original.streams.data), picture.metadata):
-        picture_tags |= {key.lower(): value for key, value in tags.items() if key.lower() in ("timecode", "reel_name")}
+    for tags in (
+        original.metadata,
+        *(stream.metadata for stream in original.streams.data),
+        picture.metadata,
+    ):
+        picture_tags |= {
+            key.lower(): value
+            for key, value in tags.items()
+            if key.lower() in ("timecode", "reel_name")
+        }
     if source.is_trimmed and "timecode" in picture_tags:
         skipped = round((source.zero - source.first.time) * source.rate)
         picture_tags["timecode"] = advance_timecode(picture_tags["timecode"], skipped, source.rate)
@@ -46,13 +56,19 @@ def read_labels(original: InputContainer, picture: Stream, source: Source) -> La
 
 def own_tags(tags: Tags) -> Tags:
     """Returns the tags that still hold once the file is written anew."""
-    return {key: value for key, value in tags.items() if not _OF_THE_OLD_FILE.fullmatch(key.lower())}
+    return {
+        key: value for key, value in tags.items() if not _OF_THE_OLD_FILE.fullmatch(key.lower())
+    }
 
 
 def lost_tags(tags: Tags, kept_values: set[str]) -> list[str]:
     """Names, in the user's words, the tags whose values a written file does not hold."""
     kept = {_comparable(value) for value in kept_values}
-    lost = [key.lower() for key, value in tags.items() if _comparable(value) not in kept and not _is_filler(key, value)]
+    lost = [
+        key.lower()
+        for key, value in tags.items()
+        if _comparable(value) not in kept and not _is_filler(key, value)
+    ]
     return [_in_words(key) for key in lost]
 
 
@@ -66,12 +82,16 @@ def advance_timecode(timecode: str, frames: int, rate: Fraction) -> str:
     # Drop-frame counting skips the first numbers of every minute but each tenth.
     dropped = per_second // 15 if match[4] != ":" and per_second % 30 == 0 else 0
     minutes += 60 * hours
-    count = (60 * minutes + seconds) * per_second + frame - dropped * (minutes - minutes // 10) + frames
+    count = (
+        (60 * minutes + seconds) * per_second + frame - dropped * (minutes - minutes // 10) + frames
+    )
 
     tens, rest = divmod(count, 600 * per_second - 9 * dropped)
     number = count + dropped * (9 * tens + max(rest - dropped, 0) // (60 * per_second - dropped))
     seconds, frame = divmod(number, per_second)
-    return f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{match[4]}{frame:02}"
+    return (
+        f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{match[4]}{frame:02}"
+    )
 
 
 def _chapters(original: InputContainer, source: Source) -> list[Chapter]:

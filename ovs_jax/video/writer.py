@@ -10,8 +10,8 @@ import av
 import numpy as np
 
 from ovs_jax.errors import InputError, printable
-from ovs_jax.files import complete_or_absent
-from ovs_jax.types import Frame
+from ovs_jax.frames import Frame
+from ovs_jax.runtime.files import complete_or_absent
 from ovs_jax.video.containers import AVI, container_for
 from ovs_jax.video.encoder import Encoding
 from ovs_jax.video.header import Track, find_mismatch, read_header
@@ -22,7 +22,9 @@ from ovs_jax.video.source import PRIMING, Source
 _LOG = logging.getLogger(__name__)
 
 
-def write_like(source: Source, frames: Iterable[Frame], size: tuple[int, int], path: Path, encoding: Encoding) -> None:
+def write_like(
+    source: Source, frames: Iterable[Frame], size: tuple[int, int], path: Path, encoding: Encoding
+) -> None:
     """Writes frames of this (height, width) in place of the source's picture, and keeps the rest.
 
     Before the first frame is asked for, every problem that can be foreseen is raised, and one line
@@ -41,16 +43,23 @@ def write_like(source: Source, frames: Iterable[Frame], size: tuple[int, int], p
             picture.start = 0
         expected = [picture, *(fate.expected for fate in plan.layout.fates if fate.expected)]
         if mismatch := find_mismatch(read_header(partial, container), plan.trial, expected):
-            raise InputError(f"{path}: not saved, because it did not read back as planned: {mismatch}; try .mkv")
+            raise InputError(
+                f"{path}: not saved, because it did not read back as planned: {mismatch}; try .mkv"
+            )
     _tell(source, _what_reading_did(source))
 
 
 def write_rgb(frames: Iterable[np.ndarray], path: Path, fps: int = 30, crf: int = 17) -> None:
     """Writes 8-bit RGB frames (H, W, 3) of an even size as H.264."""
     container = container_for(path)
-    with _writing(path) as partial, av.open(str(partial), "w", container.muxer, dict(container.options)) as output:
+    with (
+        _writing(path) as partial,
+        av.open(str(partial), "w", container.muxer, dict(container.options)) as output,
+    ):
         try:
-            stream = output.add_stream("libx264", rate=fps, options={"crf": str(crf), "preset": "veryfast"})
+            stream = output.add_stream(
+                "libx264", rate=fps, options={"crf": str(crf), "preset": "veryfast"}
+            )
         except ValueError as error:
             raise InputError(f"{container.name} cannot hold h264 video") from error
         stream.codec_context.colorspace = 6  # BT.601, the matrix that the conversion uses.
@@ -87,15 +96,25 @@ def _what_reading_did(source: Source) -> list[str]:
     if findings.interlaced:
         notes.append("deinterlaced it, and saved progressive frames")
     if findings.reshaped:
-        notes.append(f"fitted the frames of another size or shape into {source.size[1]}x{source.size[0]}")
+        notes.append(
+            f"fitted the frames of another size or shape into {source.size[1]}x{source.size[0]}"
+        )
     if findings.undecodable_start and not source.is_trimmed:
-        notes.append(f"left out its first {findings.undecodable_start} frames, which precede its first whole picture")
-    if gaps := [time - source.zero for time in findings.gaps if source.span[0] <= time < source.span[1]]:
+        notes.append(
+            f"left out its first {findings.undecodable_start} frames, which precede its first whole picture"
+        )
+    if gaps := [
+        time - source.zero for time in findings.gaps if source.span[0] <= time < source.span[1]
+    ]:
         more = f" and in {len(gaps) - 1} more places" if len(gaps) > 1 else ""
-        notes.append(f"frames are missing at {gaps[0]:.2f} s{more}, dropped in recording or lost since")
+        notes.append(
+            f"frames are missing at {gaps[0]:.2f} s{more}, dropped in recording or lost since"
+        )
     for time, length in sorted(findings.leaps.items())[:3]:
         if source.span[0] <= time < source.span[1]:
-            notes.append(f"closed a gap of {length:.0f} s in the recording at {time - source.zero:.2f} s")
+            notes.append(
+                f"closed a gap of {length:.0f} s in the recording at {time - source.zero:.2f} s"
+            )
     return notes
 
 

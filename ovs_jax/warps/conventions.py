@@ -14,7 +14,9 @@ _CELL = 4  # Pixels. A homography is as good as linear over so few.
 Size = tuple[int, int]  # (height, width)
 
 
-def convert(warps: Any, size: Size, convention: str | None = None, made_at: Size | None = None) -> Iterator[np.ndarray]:
+def convert(
+    warps: Any, size: Size, convention: str | None = None, made_at: Size | None = None
+) -> Iterator[np.ndarray]:
     """Check `warps` for frames of `size`, and convert them one at a time. docs/warps.md defines the conventions.
     `made_at` is the size of the picture whose pixels they count in."""
     if warps.dtype.kind not in "fiu":
@@ -22,7 +24,9 @@ def convert(warps: Any, size: Size, convention: str | None = None, made_at: Size
     are_matrices = warps.shape[1:] in ((3, 3), (2, 3))
     convention = convention or ("matrix" if are_matrices else "pixels")
     if convention not in CONVENTIONS:
-        raise InputError(f"there is no convention {convention!r}; choose from {', '.join(CONVENTIONS)}")
+        raise InputError(
+            f"there is no convention {convention!r}; choose from {', '.join(CONVENTIONS)}"
+        )
     if made_at is not None and (np.shape(made_at) != (2,) or min(made_at) < 1):
         raise InputError(f"made_at must be a height and a width, not {made_at}")
     if convention.endswith("matrix"):
@@ -40,18 +44,24 @@ def convert(warps: Any, size: Size, convention: str | None = None, made_at: Size
         if not np.isfinite(each).all():
             raise InputError(f"the warp of frame {index} holds NaN or infinity")
     if are_matrices:
-        matrices = [_backward(each, convention, made_at or size, index) for index, each in enumerate(warps)]
+        matrices = [
+            _backward(each, convention, made_at or size, index) for index, each in enumerate(warps)
+        ]
         return (_from_matrix(each, size, made_at or size) for each in matrices)
     if convention == "pixels":
         return _from_pixels(warps, size, made_at)
     if np.median(np.abs(warps[0])) > 3:
-        raise InputError(f"the convention {convention!r} runs from -1 to 1, and these warps look like pixels")
+        raise InputError(
+            f"the convention {convention!r} runs from -1 to 1, and these warps look like pixels"
+        )
     return (_from_grid(np.asarray(each, np.float32), size, convention) for each in warps)
 
 
 def centers(shape: tuple[int, ...]) -> np.ndarray:
     """Where the vertices of a mesh lie, as shares of the frame's width and height."""
-    return np.dstack(np.meshgrid(*((np.arange(count, dtype=np.float32) + 0.5) / count for count in shape[1::-1])))
+    return np.dstack(
+        np.meshgrid(*((np.arange(count, dtype=np.float32) + 0.5) / count for count in shape[1::-1]))
+    )
 
 
 def resample(field: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -59,7 +69,9 @@ def resample(field: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nda
     for axis, places in enumerate((rows, columns)):
         first = np.clip(np.floor(places), 0, field.shape[axis] - 2).astype(int)
         before, after = field.take(first, axis), field.take(first + 1, axis)
-        field = before + (after - before) * (places - first).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+        field = before + (after - before) * (places - first).astype(np.float32).reshape(
+            -1, *[1] * (2 - axis)
+        )
     return field
 
 
@@ -77,19 +89,30 @@ def _backward(matrix: np.ndarray, convention: str, size: Size, index: int) -> np
 def _from_matrix(matrix: np.ndarray, size: Size, made_at: Size) -> np.ndarray:
     places = centers(tuple(max(side // _CELL, 2) for side in size))
     scale = np.array(made_at[::-1], float)
-    return ((cv2.perspectiveTransform(places * scale - 0.5, matrix) + 0.5) / scale - places).astype(np.float32)
+    return ((cv2.perspectiveTransform(places * scale - 0.5, matrix) + 0.5) / scale - places).astype(
+        np.float32
+    )
 
 
 def _from_pixels(maps: np.ndarray, size: Size, made_at: Size | None) -> Iterator[np.ndarray]:
     shape, some = maps.shape[1:3], np.asarray(maps[:: 1 + len(maps) // 8], np.float32)
     if np.abs(some).max() < 3 and some.min() < -0.5 and min(made_at or size) > 8:
-        raise InputError("these warps run from -1 to 1: give their convention, which is grid, grid-corners or mesh")
+        raise InputError(
+            "these warps run from -1 to 1: give their convention, which is grid, grid-corners or mesh"
+        )
     # A map of another size counts in its own pixels or in the frame's. A stabiliser's spans about the whole of them.
     span = np.ptp(some, axis=(1, 2)).mean(0) + 1
-    unit = np.array(made_at or min((size, shape), key=lambda each: np.abs(np.log(span / each[::-1])).sum()))[::-1]
+    unit = np.array(
+        made_at or min((size, shape), key=lambda each: np.abs(np.log(span / each[::-1])).sum())
+    )[::-1]
     scale = np.broadcast_to(unit.astype(np.float32), (*shape, 2)).copy()
     still = np.dstack(
-        np.meshgrid(*((np.arange(n) + 0.5) * side / n - 0.5 for n, side in zip(shape[::-1], unit, strict=True)))
+        np.meshgrid(
+            *(
+                (np.arange(n) + 0.5) * side / n - 0.5
+                for n, side in zip(shape[::-1], unit, strict=True)
+            )
+        )
     )
     still = still.astype(np.float32)
     return ((np.asarray(each, np.float32) - still) / scale for each in maps)
@@ -104,5 +127,7 @@ def _from_grid(grid: np.ndarray, size: Size, convention: str) -> np.ndarray:
         ((np.arange(side) + 0.5) / side - inset) / max(1 - 2 * inset, 1e-9)
         for side, inset in zip(size, insets, strict=True)
     ]
-    dense = resample(grid, *(place * (count - 1) for place, count in zip(places, grid.shape, strict=False)))
+    dense = resample(
+        grid, *(place * (count - 1) for place, count in zip(places, grid.shape, strict=False))
+    )
     return 0.5 + dense * (0.5 - np.array(insets[::-1], np.float32)) - centers(size)

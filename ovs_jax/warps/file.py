@@ -11,13 +11,15 @@ import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
-from ovs_jax.files import check_output, check_version, complete_or_absent, reading
+from ovs_jax.runtime.files import check_output, check_version, complete_or_absent, reading
 from ovs_jax.warps.conventions import centers, resample
 
 FORMAT, VERSION = "ovs-jax warps", 2
 _HEADER = "header.json"
 _SIGNATURE = 16  # Pixels a side.
-_MOST_DIFFERENT = 0.08  # RMS, as a share of a signature's contrast. Compression and resizing stay below it.
+_MOST_DIFFERENT = (
+    0.08  # RMS, as a share of a signature's contrast. Compression and resizing stay below it.
+)
 
 Margins = tuple[int, int, int, int]  # Lines at the top, bottom, left and right.
 
@@ -30,21 +32,27 @@ class Warps:
     size: tuple[int, int]  # (height, width)
     bars: Margins  # The first frame's. They do not move.
     signatures: np.ndarray  # (T, 16, 16): each input frame, tiny and grey.
-    changes: tuple[tuple[int, Margins], ...] = ()  # Each frame from which other bars hold, in order.
+    changes: tuple[
+        tuple[int, Margins], ...
+    ] = ()  # Each frame from which other bars hold, in order.
 
     def __len__(self) -> int:
         return len(self.meshes)
 
     def bars_at(self, t: int) -> Margins:
         """The lines of frame `t` that do not move."""
-        return next((bars for start, bars in reversed(self.changes) if start <= t % len(self)), self.bars)
+        return next(
+            (bars for start, bars in reversed(self.changes) if start <= t % len(self)), self.bars
+        )
 
     def maps(self, t: int) -> np.ndarray:
         """The point of input frame `t` that each output pixel shows, (H, W, 2), as `cv2.remap` takes it."""
         corner, extent = self._picture(t)
         (left, top), (width, height) = corner, extent
         maps = np.dstack(np.meshgrid(*map(np.arange, self.size[::-1]))).astype(np.float32)
-        maps[top : top + height, left : left + width] += dense(self.meshes[t], (height, width)) * extent
+        maps[top : top + height, left : left + width] += (
+            dense(self.meshes[t], (height, width)) * extent
+        )
         return maps
 
     def synthesized(self, t: int) -> np.ndarray:
@@ -60,8 +68,13 @@ class Warps:
         corner, extent = self._picture(t)
         place = (points - corner + 0.5) / extent * mesh.shape[1::-1] - 0.5
         first = np.clip(np.floor(place), 0, np.array(mesh.shape[1::-1]) - 2).astype(int)
-        (column, row), (across, down) = np.moveaxis(first, -1, 0), np.moveaxis((place - first)[..., None], -2, 0)
-        upper, lower = (mesh[y, column] * (1 - across) + mesh[y, column + 1] * across for y in (row, row + 1))
+        (column, row), (across, down) = (
+            np.moveaxis(first, -1, 0),
+            np.moveaxis((place - first)[..., None], -2, 0),
+        )
+        upper, lower = (
+            mesh[y, column] * (1 - across) + mesh[y, column + 1] * across for y in (row, row + 1)
+        )
         return points + (upper * (1 - down) + lower * down) * extent
 
     def to_output(self, t: int, points: Any) -> np.ndarray:
@@ -77,15 +90,23 @@ class Warps:
         header = {"format": FORMAT, "version": 1, "size": self.size, "bars": self.bars}
         if self.changes:  # Only these need version 2.
             header |= {"version": VERSION, "changes": self.changes}
-        arrays: dict[str, Any] = {"meshes": self.meshes, "signatures": self.signatures, _HEADER: json.dumps(header)}
+        arrays: dict[str, Any] = {
+            "meshes": self.meshes,
+            "signatures": self.signatures,
+            _HEADER: json.dumps(header),
+        }
         with complete_or_absent(Path(path)) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)
 
     def checked(self, signatures: Iterable[np.ndarray]) -> Iterator[None]:
         """Passes over a clip's signatures, and raises at the first that is not the one these warps were made for."""
         for index, (own, other) in enumerate(zip(self.signatures, signatures, strict=False)):
-            first, second = ((each - each.mean()) / max(each.std(), 8) for each in (own * 1.0, other * 1.0))
-            gain = np.clip((first * second).sum() / ((second**2).sum() + 1e-6), 0.8, 1.25)  # Video's range is narrower.
+            first, second = (
+                (each - each.mean()) / max(each.std(), 8) for each in (own * 1.0, other * 1.0)
+            )
+            gain = np.clip(
+                (first * second).sum() / ((second**2).sum() + 1e-6), 0.8, 1.25
+            )  # Video's range is narrower.
             if np.sqrt(np.mean((first - gain * second) ** 2)) > _MOST_DIFFERENT:
                 raise InputError(f"these warps were made for another clip: frame {index} differs")
             yield
@@ -93,7 +114,9 @@ class Warps:
     def _picture(self, t: int) -> tuple[np.ndarray, np.ndarray]:
         """The top left corner and the extent of the picture between frame `t`'s bars, each as (x, y)."""
         top, bottom, left, right = self.bars_at(t)
-        return np.array([left, top]), np.array([self.size[1] - left - right, self.size[0] - top - bottom])
+        return np.array([left, top]), np.array(
+            [self.size[1] - left - right, self.size[0] - top - bottom]
+        )
 
 
 def load_warps(path: str | Path) -> Warps:
@@ -118,9 +141,19 @@ def read_any(path: Path) -> Warps | np.ndarray:
         check_version(int(header["version"]), VERSION, path)
         height, width = map(int, header["size"])
         bars = _read_margins(header["bars"], (height, width))
-        changes = tuple((int(t), _read_margins(later, (height, width))) for t, later in header.get("changes", ()))
-        meshes, signatures = arrays["meshes"].astype(np.float32), arrays["signatures"].astype(np.uint8)
-        fits = meshes.shape[3:] == (2,) and signatures.shape == (len(meshes), _SIGNATURE, _SIGNATURE)
+        changes = tuple(
+            (int(t), _read_margins(later, (height, width)))
+            for t, later in header.get("changes", ())
+        )
+        meshes, signatures = (
+            arrays["meshes"].astype(np.float32),
+            arrays["signatures"].astype(np.uint8),
+        )
+        fits = meshes.shape[3:] == (2,) and signatures.shape == (
+            len(meshes),
+            _SIGNATURE,
+            _SIGNATURE,
+        )
         if not (fits and np.isfinite(meshes).all() and min(meshes.shape[1:]) > 1):
             raise ValueError("the arrays do not fit each other")
         return Warps(meshes, (height, width), bars, signatures, changes)
@@ -141,7 +174,11 @@ def signature(gray: np.ndarray) -> np.ndarray:
 def dense(warp: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """A warp's move at every pixel of a picture of `size`."""
     return resample(
-        warp, *((np.arange(side) + 0.5) / side * n - 0.5 for side, n in zip(size, warp.shape, strict=False))
+        warp,
+        *(
+            (np.arange(side) + 0.5) / side * n - 0.5
+            for side, n in zip(size, warp.shape, strict=False)
+        ),
     )
 
 

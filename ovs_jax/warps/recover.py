@@ -25,10 +25,19 @@ def recover(originals: Iterable[np.ndarray], results: Iterable[np.ndarray]) -> n
     for index, (original, result) in enumerate(itertools.zip_longest(originals, results)):
         if original is None or result is None:
             longer = "stabilised" if original is None else "original"
-            raise InputError(f"the videos do not correspond: after {index} frames, only the {longer} one goes on")
+            raise InputError(
+                f"the videos do not correspond: after {index} frames, only the {longer} one goes on"
+            )
         shape = tuple(max(round(_CELLS * side / max(result.shape)), 2) for side in result.shape)
         found = next(
-            filter(None, (_match(original, result, each, shape) for each in _guesses(original, result, guess))), None
+            filter(
+                None,
+                (
+                    _match(original, result, each, shape)
+                    for each in _guesses(original, result, guess)
+                ),
+            ),
+            None,
         )
         guess, warp = found or (guess, np.full((*shape, 2), np.nan))
         lost += found is None and _has_detail(original) and _has_detail(result)
@@ -58,8 +67,14 @@ def _guesses(original: np.ndarray, result: np.ndarray, last: np.ndarray) -> Iter
     )
     if first and second:
         pairs = cv2.BFMatcher(cv2.NORM_L2, crossCheck=True).match(described, against)
-        ends = np.array([(first[pair.queryIdx].pt, second[pair.trainIdx].pt) for pair in pairs]).reshape(-1, 2, 2)
-        fit = cv2.estimateAffine2D(ends[:, 0].copy(), ends[:, 1].copy())[0] if len(ends) >= _LEAST_POINTS else None
+        ends = np.array(
+            [(first[pair.queryIdx].pt, second[pair.trainIdx].pt) for pair in pairs]
+        ).reshape(-1, 2, 2)
+        fit = (
+            cv2.estimateAffine2D(ends[:, 0].copy(), ends[:, 1].copy())[0]
+            if len(ends) >= _LEAST_POINTS
+            else None
+        )
         if fit is not None and np.linalg.det(fit[:, :2]) > 0.02:
             yield np.vstack([fit, (0, 0, 1)])
 
@@ -69,15 +84,22 @@ def _match(
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The homography and the warp from the result to the original, if tracking bears the rough `homography` out."""
     size = result.shape[::-1]
-    points, flat = keypoints.detect(result, 600, _lit(result)), keypoints.flatten(result)
+    points, flat = keypoints.detect(result, 600, _lit(result)), keypoints.normalize_contrast(result)
     # Tracking is exact only once the two have the same scale and roll.
     for levels, kernel in ((3, cv2.INTER_LINEAR), (1, cv2.INTER_CUBIC)):
         if len(points) < _LEAST_POINTS:
             return None
         flags = kernel | cv2.WARP_INVERSE_MAP
-        aligned = cv2.warpPerspective(original, homography, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        aligned = cv2.warpPerspective(
+            original, homography, size, flags=flags, borderMode=cv2.BORDER_REPLICATE
+        )
         moved, found, mismatch = cv2.calcOpticalFlowPyrLK(
-            flat, keypoints.flatten(aligned), points, None, winSize=(16, 16), maxLevel=levels
+            flat,
+            keypoints.normalize_contrast(aligned),
+            points,
+            None,
+            winSize=(16, 16),
+            maxLevel=levels,
         )
         good = (found[:, 0] == 1) & (mismatch[:, 0] < 12)
         if good.sum() < max(0.5 * len(points), _LEAST_POINTS):
@@ -97,15 +119,22 @@ def _match(
         length = np.linalg.norm(miss, axis=1, keepdims=True)
         trusted = np.hstack([miss, ones]) / (1 + (length / (4 * np.median(length) + 0.05)) ** 2)
         # Held off the tiny numbers that a processor is slow with.
-        sums = np.exp(np.maximum(distance2 * (-0.5 / (cells * max(size) / _CELLS) ** 2), -30)) @ trusted
+        sums = (
+            np.exp(np.maximum(distance2 * (-0.5 / (cells * max(size) / _CELLS) ** 2), -30))
+            @ trusted
+        )
         bend += sums[:, :2] / (sums[:, 2:] + 0.3)
-    shown = cv2.perspectiveTransform(vertices, homography) + bend[len(points) :].reshape(vertices.shape)
+    shown = cv2.perspectiveTransform(vertices, homography) + bend[len(points) :].reshape(
+        vertices.shape
+    )
     return homography, (shown - vertices) / size
 
 
 def _lit(gray: np.ndarray) -> np.ndarray:
     """0 on and near the black that reaches the picture's edge: its corners belong to the border, not the scene."""
-    dark = cv2.copyMakeBorder((gray <= 20).astype(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1,))
+    dark = cv2.copyMakeBorder(
+        (gray <= 20).astype(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1,)
+    )
     cv2.floodFill(dark, None, (0, 0), (2,))
     return cv2.erode((dark[1:-1, 1:-1] != 2).astype(np.uint8), np.ones((15, 15), np.uint8))
 
@@ -115,10 +144,15 @@ def _unzoomed(meshes: np.ndarray) -> np.ndarray:
     rows, columns = meshes.shape[1:3]
     about = centers((rows, columns)) - 0.5
     shown = meshes + about
-    slopes = np.linalg.pinv(np.insert(about.reshape(-1, 2), 2, 1, 1)) @ shown.reshape(len(meshes), -1, 2)
+    slopes = np.linalg.pinv(np.insert(about.reshape(-1, 2), 2, 1, 1)) @ shown.reshape(
+        len(meshes), -1, 2
+    )
     # The columns' lengths, so that roll does not read as zoom; the mesh's cells are square.
     scale = np.linalg.norm(slopes[:, :2] * (columns, rows), axis=-1) / (columns, rows)
-    scale, offset = scipy.ndimage.gaussian_filter1d(scale, _ZOOM_SIGMA, 0, mode="reflect"), slopes[:, 2].mean(0)
+    scale, offset = (
+        scipy.ndimage.gaussian_filter1d(scale, _ZOOM_SIGMA, 0, mode="reflect"),
+        slopes[:, 2].mean(0),
+    )
     for mesh, whole, zoom in zip(meshes, shown, scale, strict=True):
         place = ((about - offset) / zoom + 0.5) * (columns, rows) - 0.5
         mesh[:] = resample(whole, place[:, 0, 1], place[0, :, 0]) - about

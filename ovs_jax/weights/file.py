@@ -10,7 +10,7 @@ import numpy as np
 
 from ovs_jax.config import Config
 from ovs_jax.errors import InputError
-from ovs_jax.files import check_version, complete_or_absent, reading
+from ovs_jax.runtime.files import check_version, complete_or_absent, reading
 from ovs_jax.settings import build
 from ovs_jax.types import Model, Variables
 from ovs_jax.weights.frozen import with_frozen, without_frozen
@@ -23,7 +23,9 @@ def write_weights(model: Model, path: Path, *, half: bool = False) -> None:
     """Save every network of `model`, but for a frozen encoder. With `half`, parameters are float16."""
     header = {"format": FORMAT, "version": VERSION, "config": dataclasses.asdict(model.config)}
     arrays = {
-        "/".join(part.key for part in key): np.asarray(value, np.float16 if half and key[1].key == "params" else "f4")
+        "/".join(part.key for part in key): np.asarray(
+            value, np.float16 if half and key[1].key == "params" else "f4"
+        )
         for key, value in jax.tree.leaves_with_path(without_frozen(model.variables, model.config))
     }
     with complete_or_absent(path) as partial, partial.open("wb") as file:
@@ -52,5 +54,7 @@ def _nested(arrays: dict[str, np.ndarray]) -> Variables:
     variables: Variables = {}
     for key, value in arrays.items():
         *path, name = key.split("/")
-        functools.reduce(lambda tree, part: tree.setdefault(part, {}), path, variables)[name] = value.astype(np.float32)
+        functools.reduce(lambda tree, part: tree.setdefault(part, {}), path, variables)[name] = (
+            value.astype(np.float32)
+        )
     return variables

@@ -37,7 +37,10 @@ def _with_body(variables: Variables, config: Config, replace: Any) -> Variables:
     if not frozen_encoder(config):
         return variables
     fine = {
-        kind: {**tree, "encoder": {**replace(kind, tree["encoder"]), "stem": tree["encoder"]["stem"]}}
+        kind: {
+            **tree,
+            "encoder": {**replace(kind, tree["encoder"]), "stem": tree["encoder"]["stem"]},
+        }
         for kind, tree in variables["fine"].items()
     }
     return {**variables, "fine": fine}

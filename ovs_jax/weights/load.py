@@ -20,7 +20,9 @@ _OF_THE_WEIGHTS = ("canvas", "coarse", "fine", "fusion", "precision")
 
 
 def load_model(
-    preset: Preset = None, weights: str | Path | None = None, settings: Mapping[str, Any] | None = None
+    preset: Preset = None,
+    weights: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Model:
     """The pipeline for a preset's name, a `Config`, or a `Model` as it is.
 
@@ -32,20 +34,28 @@ def load_model(
         values = dataclasses.asdict(preset.config if isinstance(preset, Model) else preset)
     else:
         values, shipped = read_preset(preset or DEFAULT_PRESET)
-        if shipped and weights is None:  # A preset gives its networks' sizes, and their file how they were trained.
+        if (
+            shipped and weights is None
+        ):  # A preset gives its networks' sizes, and their file how they were trained.
             fine = dataclasses.asdict(_shipped(shipped).config.fine)
-            values = merge(values, {"fine": {key: fine[key] for key in ("flow_network", "network")}})
+            values = merge(
+                values, {"fine": {key: fine[key] for key in ("flow_network", "network")}}
+            )
     if weights is not None:
         trained = read_model(Path(weights))
         own, variables = dataclasses.asdict(trained.config), trained.variables
         values = own if preset is None else {**values, **{key: own[key] for key in _OF_THE_WEIGHTS}}
-    config = build(Config, values, {key: value for key, value in (settings or {}).items() if value is not None})
+    config = build(
+        Config, values, {key: value for key, value in (settings or {}).items() if value is not None}
+    )
     for name, sizes in config.networks().items():
         file = name if name == config.stabilizer.name else weights is None and shipped
         if name not in variables and file and _shipped(file).config.networks().get(name) == sizes:
             variables = {**variables, name: _shipped(file).variables[name]}
     if missing := [name for name in config.networks() if name not in variables]:
-        raise InputError(f"this preset needs trained weights ({', '.join(missing)}); train them and pass --weights")
+        raise InputError(
+            f"this preset needs trained weights ({', '.join(missing)}); train them and pass --weights"
+        )
     return Model(config, jax.device_put({name: variables[name] for name in config.networks()}))
 
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ovs_jax.errors import InputError
-from ovs_jax.models.mixer import CUES, Mixer
+from ovs_jax.models.fusion import CUES, FusionNet
+from ovs_jax.models.mesh_refiner import MeshRefiner
 from ovs_jax.models.pwc import PWCNet
-from ovs_jax.models.refiner import MotionRefiner
 from ovs_jax.models.smoother import Smoother
 from ovs_jax.models.unet import CONTEXT, INPUTS, AffinityUNet
 from ovs_jax.stabilizers import LEARNED
@@ -22,12 +22,16 @@ def initialize(name: str, sizes: Any, key: jax.Array) -> Variables:
     if name == "flow":
         return dict(PWCNet(sizes).init(key, *jnp.zeros((2, 1, 64, 64, 3))))
     if name == "coarse":
-        return dict(MotionRefiner(sizes).init(key, jnp.zeros((1, 2)), jnp.zeros((1, 1, 2)), jnp.ones(1, bool)))
+        return dict(
+            MeshRefiner(sizes).init(key, jnp.zeros((1, 2)), jnp.zeros((1, 1, 2)), jnp.ones(1, bool))
+        )
     if name in LEARNED:
         return dict(Smoother(sizes, len(LEARNED[name].TAPS)).init(key, jnp.zeros((2, 4, 4, 2))))
     if name == "fusion":
-        return dict(Mixer(sizes).init(key, jnp.zeros((1, CUES)), jnp.zeros(1)))
-    return dict(AffinityUNet(sizes).init(key, jnp.zeros((1, 64, 64, INPUTS + CONTEXT * sizes.context))))
+        return dict(FusionNet(sizes).init(key, jnp.zeros((1, CUES)), jnp.zeros(1)))
+    return dict(
+        AffinityUNet(sizes).init(key, jnp.zeros((1, 64, 64, INPUTS + CONTEXT * sizes.context)))
+    )
 
 
 def check_variables(name: str, sizes: Any, variables: Variables, origin: object) -> None:

@@ -1,0 +1,1 @@
+"""Measures of a result, taken from its pixels alone. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""Plumbing: devices, threads, files and kept traces."""

@@ -1,1 +1,0 @@
-"""Out-of-boundary view synthesis: pair alignment, the schedules and fusion."""
