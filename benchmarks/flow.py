@@ -1,4 +1,4 @@
-"""PWC-Net's endpoint error beside DIS's, on pairs with true flow.
+"""Measures a flow network's endpoint error beside DIS's, on pairs with true flow.
 
 python benchmarks/flow.py FIRST SECOND TRUTH [--weights PATH]
 python benchmarks/flow.py FOLDER [--weights PATH]
@@ -17,19 +17,23 @@ import jax
 import numpy as np
 
 from ovs_jax.data.layers import layered_pair
-from ovs_jax.models.pwc import PWCNet
+from ovs_jax.models import flow_network
 from ovs_jax.video.folders import find_videos
 from ovs_jax.video.source import open_source
 from ovs_jax.weights.load import load_model
 
-SIZE, PAIRS_PER_CLIP = (256, 320), 8
-Pair = tuple[
-    np.ndarray, np.ndarray, np.ndarray, np.ndarray
-]  # Two pictures, their flow, and where it is known.
+SIZE = (256, 320)
+PAIRS_PER_CLIP = 8
+DIS_PRESETS = {
+    "DIS, ultrafast": cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST,
+    "DIS, medium": cv2.DISOPTICAL_FLOW_PRESET_MEDIUM,
+}
+# Two pictures, their flow, and the mask of where it is known.
+Pair = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def read_truth(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The flow, and where it is known."""
+    """Returns a flow (H, W, 2), and the mask of where it is known."""
     if path.suffix == ".flo":
         flow = cv2.readOpticalFlow(str(path))
         return flow, np.abs(flow).max(-1) < 1e8
@@ -39,10 +43,8 @@ def read_truth(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 def read_pair(first: Path, second: Path, truth: Path) -> Iterator[Pair]:
     """Yields the one pair that these files hold."""
-    yield (
-        *(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in (first, second)),
-        *read_truth(truth),
-    )
+    pictures = [cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in (first, second)]
+    yield *pictures, *read_truth(truth)
 
 
 def layered_pairs(folder: Path) -> Iterator[Pair]:
@@ -55,6 +57,7 @@ def layered_pairs(folder: Path) -> Iterator[Pair]:
 
 
 def main() -> None:
+    """Prints each method's mean error."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -64,24 +67,15 @@ def main() -> None:
     if len(options.paths) not in (1, 3):
         parser.error("give one folder, or two pictures and their true flow")
     config, variables = load_model(None if options.weights else "paper", options.weights)
-    network = jax.jit(PWCNet(config.fine.flow_network).apply)
+    network = jax.jit(flow_network(config).apply)
+    read_pairs = layered_pairs if len(options.paths) == 1 else read_pair
     errors = collections.defaultdict(list)
-    for first, second, truth, known in (layered_pairs if len(options.paths) == 1 else read_pair)(
-        *options.paths
-    ):
+    for first, second, truth, known in read_pairs(*options.paths):
+        (estimate,) = np.asarray(network(variables["flow"], first[None] / 255, second[None] / 255))
+        flows = {"no flow": np.zeros_like(truth), "the network": estimate}
         grays = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (first, second)]
-        flows = {
-            "no flow": np.zeros_like(truth),
-            "PWC-Net": np.asarray(
-                network(variables["flow"], first[None] / 255, second[None] / 255)
-            )[0],
-            "DIS, ultrafast": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(
-                *grays, None
-            ),
-            "DIS, medium": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(
-                *grays, None
-            ),
-        }
+        for name, preset in DIS_PRESETS.items():
+            flows[name] = cv2.DISOpticalFlow.create(preset).calc(*grays, None)
         for name, flow in flows.items():
             errors[name].append(np.linalg.norm(flow - truth, axis=-1)[known].mean())
     for name, values in errors.items():

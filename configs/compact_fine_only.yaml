@@ -1,5 +1,5 @@
 # Table 2's "fine only" at the compact size: with no coarse stage and no formula, the network has to carry all
-# of the motion outward by itself. docs/results.md gives what this run reaches.
+# of the motion outward by itself.
 extends: compact.yaml
 pipeline:
   coarse: {kind: none}

@@ -10,6 +10,6 @@ init: {encoder: timm/resnet50.a1_in1k}
 optimizer: {learning_rate: 2.0e-4, betas: [0.9, 0.99], halve_every: 30}
 loss: {edges: 2, mask: 2}
 batch: 8
-epoch: 1280
+pairs_per_epoch: 1280
 epochs: 200
 remat: true

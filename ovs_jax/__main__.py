@@ -7,12 +7,12 @@ from ovs_jax.cli.interrupts import run_interruptibly
 
 
 def program() -> NoReturn:
-    """Runs the command as a process of its own, ready for Ctrl-C before anything slow is imported."""
+    """Runs the command as a process, which is ready for Ctrl-C before any slow import."""
 
     def command() -> int:
-        from ovs_jax.cli.main import run_process
+        from ovs_jax.cli.main import main
 
-        return run_process()
+        return main(owns_process=True)
 
     sys.exit(run_interruptibly("ovs-jax", command))
 

@@ -1,4 +1,4 @@
-"""The demo: a generated shaky scene beside its cropped and its full-frame result."""
+"""The demo: a generated shaky scene, beside its cropped and its full-frame result."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -10,28 +10,27 @@ from ovs_jax.data.scenes import make_scene
 from ovs_jax.evaluation.variants import Variants
 from ovs_jax.weights.load import load_model
 
-SIZE, FRAMES = (360, 640), 120
+SIZE = (360, 640)
+FRAMES = 120
 _TITLES = ("Input", "Stabilised and cropped", "Stabilised, full frame (OVS)")
+_SCENE_SHARE = 0.25  # Of the work, which is generating the scene.
 
 
 def demo_frames(progress: Callable[[float], None]) -> Iterator[np.ndarray]:
-    """The three views side by side. `progress` hears of each frame's worth of work."""
-    shaky = make_scene(
-        3, SIZE, FRAMES, shake=0.02, pan=(1.2, 0), movers=3, rolling_shutter=0.3
-    ).frames()
-    progress(FRAMES / 4)
+    """Yields the three views side by side. `progress` is told the frames' worth of work done."""
+    scene = make_scene(3, SIZE, FRAMES, shake=0.02, pan=(1.2, 0), movers=3, rolling_shutter=0.3)
+    shaky = scene.frames()
+    progress(FRAMES * _SCENE_SHARE)
     model = load_model()
     with contextlib.closing(Variants(lambda: shaky)) as variants:
-        results = (variants.render(model, model, "cropped"), variants.render(model, model, "ovs*"))
-        for original, (cropped, _), (full, _) in zip(shaky, *results, strict=True):
-            progress(3 / 4)
-            yield np.hstack(
-                [_titled(*panel) for panel in zip((original, cropped, full), _TITLES, strict=True)]
-            )
+        cropped = (image for image, _ in variants.render(model, model, "cropped"))
+        full = (image for image, _ in variants.render(model, model, "ovs*"))
+        for views in zip(shaky, cropped, full, strict=True):
+            progress(1 - _SCENE_SHARE)
+            yield np.hstack(list(map(_with_title, views, _TITLES)))
 
 
-def _titled(image: np.ndarray, title: str) -> np.ndarray:
+def _with_title(image: np.ndarray, title: str) -> np.ndarray:
     panel = cv2.copyMakeBorder(image, 36, 4, 4, 4, cv2.BORDER_CONSTANT, value=(24, 24, 24))
-    return cv2.putText(
-        panel, title, (10, 25), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (240, 240, 240), 1, cv2.LINE_AA
-    )
+    font, white = cv2.FONT_HERSHEY_SIMPLEX, (240, 240, 240)
+    return cv2.putText(panel, title, (10, 25), font, 0.7, white, 1, cv2.LINE_AA)

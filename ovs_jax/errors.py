@@ -13,12 +13,9 @@ class DamagedInputError(InputError):
 
 
 def check_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
-    """Returns a user's value as a float, provided that it is a finite number within these bounds."""
-    is_scalar = (
-        hasattr(value, "__float__")
-        and not getattr(value, "ndim", 0)
-        and not isinstance(value, bool)
-    )
+    """Returns a user's value as a float, if it is a finite number within these bounds."""
+    is_number = hasattr(value, "__float__") and not isinstance(value, bool)
+    is_scalar = is_number and not getattr(value, "ndim", 0)
     if not is_scalar or not math.isfinite(value):
         raise InputError(f"{name} must be a number, not {value!r}")
     if not least <= float(value) <= most:
@@ -28,5 +25,5 @@ def check_number(name: str, value: Any, least: float = -math.inf, most: float = 
 
 
 def printable(text: str) -> str:
-    """One line, with any control characters in a file's name spelt out."""
+    """Returns text as one line, with any control characters spelt out."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -1,18 +1,18 @@
 """Frames and clips."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ovs_jax.orientation import Orientation
 
 MAX_SIDE = 16384  # The longest side of a frame, in pixels.
 
-Planes = tuple[
-    np.ndarray, ...
-]  # One frame as 2-D arrays: Y, U, V or R, G, B. The first is full size.
+# One frame's channels as 2-D arrays: Y, U, V or R, G, B. The first has the frame's full size.
+Planes = tuple[np.ndarray, ...]
 
 
 @dataclass(frozen=True)
@@ -44,5 +44,19 @@ class Clip:
 
     @property
     def shown_size(self) -> tuple[int, int]:
-        """(height, width) once turned."""
+        """The (height, width) that a player shows."""
         return self.orientation.size(self.size)
+
+
+RGB_LEVELS = Levels(255, (0, 0, 0))
+
+
+def rgb_clip(images: Callable[[], Iterable[np.ndarray]]) -> Clip:
+    """Returns a clip of 8-bit RGB images (H, W, 3), taken as 30 a second."""
+
+    def frames() -> Iterator[Frame]:
+        for index, image in enumerate(images()):
+            yield Frame(index / 30, tuple(cv2.split(image)))
+
+    height, width = next(frames()).planes[0].shape
+    return Clip(frames, (height, width), RGB_LEVELS)

@@ -1,4 +1,4 @@
-"""How a player turns and mirrors a clip's stored frames before it shows them."""
+"""Describes how a player turns and mirrors a clip's stored frames before it shows them."""
 
 from typing import NamedTuple
 

@@ -7,13 +7,14 @@ import jax
 import pytest
 
 from ovs_jax.data.scenes import make_scene
+from ovs_jax.runtime.jit import keep_traces
 from ovs_jax.video.writer import write_rgb
 from tests.support import ROOT, SIZE
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_caches(tmp_path_factory):
-    """Keep the user's cache folder out of it, and share compiled code between workers and child processes."""
+    """Spares the user's cache folder, and shares compiled code between all processes."""
     base = tmp_path_factory.getbasetemp()
     cache = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
     with pytest.MonkeyPatch.context() as patch:
@@ -21,7 +22,8 @@ def private_caches(tmp_path_factory):
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(cache / "xla"))
         jax.config.update("jax_compilation_cache_dir", str(cache / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        yield
+        keep_traces(cache / "xla")
+        yield cache / "xla"
 
 
 @pytest.fixture(scope="session")

@@ -39,7 +39,10 @@ def ramp_frames(count=30, flashes=(15,)):
 
 
 def tones(channels, seconds=1.0, beeps=(0.5,), rate=48000):
-    """Samples (N, channels): one quiet tone a channel, eight times as loud for 0.1 s from each beep."""
+    """Returns samples (N, channels) with one quiet tone a channel.
+
+    The tones are eight times as loud for 0.1 s from each beep.
+    """
     time = np.arange(round(seconds * rate))[:, None] / rate
     is_beep = sum((beep <= time) & (time < beep + 0.1) for beep in beeps)
     return (
@@ -68,8 +71,11 @@ def make_clip(
     stamps=None,
     **settings,
 ):
-    """Writes RGB or RGBA frames. `settings` may hold `full_range`, `tags`, `muxer`, the muxer's `options`, and
-    `prepare`, which is called with the picture's stream and may return packets of other tracks."""
+    """Writes RGB or RGBA frames.
+
+    `settings` may hold `full_range`, `tags`, `muxer`, the muxer's `options`, and `prepare`, which
+    is called with the picture's stream and may return packets of other tracks.
+    """
     frames = ramp_frames() if frames is None else frames
     color_range = (
         2 if settings.get("full_range") or pix_fmt.startswith(("yuvj", "gbr", "rgb", "gray")) else 1
@@ -114,7 +120,7 @@ def make_clip(
 
 
 def rewrite(path, ending, start=None, end=None, **encoding):
-    """Passes a file through the reader and the writer with its pictures unmoved. Returns the output."""
+    """Passes a file through the reader and the writer, unwarped. Returns the output."""
     source, output = open_for_warping(path, start, end), path.with_name(f"{path.stem}_out{ending}")
     write_like(source, source.clip().frames(), source.size, output, Encoding(**encoding))
     assert source.damage() is None
@@ -170,7 +176,7 @@ class Heard(NamedTuple):
         return self.start + loud[np.diff(loud, prepend=-self.rate) > 0.05 * self.rate] / self.rate
 
     def strongest_tones(self):
-        """Each channel's strongest frequency, and the share of its power that lies within 50 Hz of that."""
+        """Returns each channel's strongest frequency, and its power's share within 50 Hz of it."""
         power = np.abs(np.fft.rfft(self.samples, axis=0)) ** 2
         hertz = np.fft.rfftfreq(len(self.samples), 1 / self.rate)
         peaks = hertz[power.argmax(0)]

@@ -10,7 +10,7 @@ import pytest
 
 import ovs_jax
 from ovs_jax import InputError
-from ovs_jax.api.arrays import as_clip
+from ovs_jax.api.frame_arrays import as_clip
 from ovs_jax.cli.cache import prune
 from ovs_jax.weights.file import read_weights
 from tests.support import ROOT, shake
@@ -77,7 +77,8 @@ def test_highlights_above_one_do_not_turn_stabilising_off(shaky):
 
 @pytest.mark.jax_interfaces
 def test_a_cut_off_cache_entry_is_made_again_without_a_word(tmp_path):
-    code = "from ovs_jax.cli.cache import *; cache_compiled_code(); import jax; jax.jit(lambda x: x + 1)(1)"
+    code = "from ovs_jax.cli.cache import cache_compiled_code; cache_compiled_code()\n"
+    code += "import jax; jax.jit(lambda x: x + 1)(1)"
 
     def run():
         environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(tmp_path)}

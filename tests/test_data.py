@@ -9,7 +9,8 @@ from ovs_jax.data.config import DataConfig
 from ovs_jax.data.layers import layered_pair
 from ovs_jax.data.pairs import draw_pair
 from ovs_jax.training import batches
-from ovs_jax.training.config import load_train_config
+from ovs_jax.training.experiment import load_train_config
+from ovs_jax.training.stages import pair_samples
 from ovs_jax.video.writer import write_rgb
 from tests.support import ROOT, identity_warps
 
@@ -58,13 +59,13 @@ def test_a_folder_skips_an_unreadable_clip_scales_small_ones_up_and_notices_chan
 def test_each_host_reads_only_its_share(monkeypatch):
     config, read = load_train_config(ROOT / "configs/smoke.yaml", {"accumulate": 2}), []
     monkeypatch.setattr(
-        batches,
+        pair_samples,
         "draw_pair",
         lambda runs, number, *rest: read.append(number) or draw_pair(runs, number, *rest),
     )
     monkeypatch.setattr("jax.process_count", lambda: 2)
     monkeypatch.setattr("jax.process_index", lambda: 1)
-    (batch,) = batches.batches((), config, [3])
+    (batch,) = batches.batches((), config, range(3, 4))
     assert (sorted(read), batch.truth.shape) == ([26, 27, 30, 31], (1, 2, 2, 128, 160, 3))
 
 
@@ -76,12 +77,14 @@ def test_worker_processes_make_the_same_batches_as_threads(four_clips):
     runs = batches.open_splits(four_clips, configs[0])["train"]
     jax.tree.map(
         np.testing.assert_array_equal,
-        *(list(batches.batches(runs, each, [1, 2])) for each in configs),
+        *(list(batches.batches(runs, each, range(1, 3))) for each in configs),
     )
 
 
 def test_replay_takes_recent_batches_and_repeats_itself_on_resuming():
-    config = load_train_config(ROOT / "configs/smoke.yaml", {"data.reuse": 4, "data.memory": 3})
+    config = load_train_config(
+        ROOT / "configs/smoke.yaml", {"data.reuse": 4, "data.replay_size": 3}
+    )
     whole = list(batches.replay(iter, range(40), config))
     assert whole[::4] == list(range(10))
     assert {step // 4 - number for step, number in enumerate(whole)} == {0, 1, 2}

@@ -1,4 +1,4 @@
-"""Inference on other hardware: accelerators, several devices, several hosts, and code kept between runs."""
+"""Inference on accelerators, on several devices and hosts, and with code kept between runs."""
 
 import shutil
 
@@ -8,9 +8,9 @@ import pytest
 
 import ovs_jax
 from ovs_jax.alignment import batching as pairs
-from ovs_jax.pipeline import render
-from ovs_jax.runtime.jit import compiled
-from ovs_jax.stabilizers.common import camera as surveyed
+from ovs_jax.pipeline import draw_chained, render
+from ovs_jax.runtime.jit import compiled, keep_traces
+from ovs_jax.stabilizers.common import camera
 from tests.support import finish, loopback_pair
 
 ON_DEVICES = """
@@ -22,12 +22,18 @@ from ovs_jax.runtime import devices
 assert len(devices.inference_devices()) == 3
 np.save(sys.argv[1], ovs_jax.find_warps(np.load(sys.argv[1])).meshes)
 """
+AS_A_LIBRARY = """
+import sys
+import numpy as np
+import ovs_jax
+
+np.save(sys.argv[2], ovs_jax.stabilize(np.load(sys.argv[1]), preset="fast"))
+"""
 
 
 @pytest.fixture(scope="module")
 def calls(shaky):
-    """Each compiled part of the default pipeline, with the arguments of its last call as shapes; and the
-    frames that they draw in the way of an accelerator."""
+    """Draws frames as an accelerator would, and notes each compiled part's last arguments."""
     found = {}
 
     def spy(function):
@@ -45,8 +51,8 @@ def calls(shaky):
 
     parts = {
         pairs: ["over_batch"],
-        surveyed: ["survey"],
-        render: ["locate", "plan_border", "draw"],
+        camera: ["measure_trajectories"],
+        draw_chained: ["locate", "plan_border", "draw"],
     }
     with pytest.MonkeyPatch.context() as patch:
         for module, names in parts.items():
@@ -62,7 +68,9 @@ def test_frames_drawn_whole_as_on_an_accelerator_are_those_drawn_in_pieces(calls
     assert np.abs(calls["frames"].astype(int) - ovs_jax.stabilize(shaky[:8])).max() <= 1
 
 
-@pytest.mark.parametrize("name", ["over_batch", "survey", "locate", "plan_border", "draw"])
+@pytest.mark.parametrize(
+    "name", ["over_batch", "measure_trajectories", "locate", "plan_border", "draw"]
+)
 @pytest.mark.jax_interfaces
 def test_inference_lowers_for_accelerators(calls, name):
     function, (arguments, named) = calls[name]
@@ -83,8 +91,8 @@ def test_inference_lowers_for_accelerators(calls, name):
         return function(*arguments, **named)
 
     exported = jax.export.export(jax.jit(run), platforms=["tpu", "cuda"])(shapes)
-    assert exported.platforms == ("tpu", "cuda")
-    assert "callback" not in exported.mlir_module()
+    for cpu_only in ("callback", "optimization_barrier"):
+        assert cpu_only not in exported.mlir_module()
 
 
 @pytest.mark.jax_interfaces
@@ -132,13 +140,10 @@ def test_two_hosts_share_out_the_files(video, tmp_path, script):
 
 @pytest.mark.jax_interfaces
 def test_a_trace_is_kept_for_its_shapes_and_settings_and_made_again_if_damaged(
-    tmp_path, monkeypatch
+    tmp_path, private_caches, request
 ):
-    monkeypatch.setattr(
-        type(jax.config),
-        "values",
-        {**jax.config.values, "jax_compilation_cache_dir": str(tmp_path)},
-    )
+    keep_traces(tmp_path)
+    request.addfinalizer(lambda: keep_traces(private_caches))
     traced = []
 
     def scaled(values, factor):
@@ -161,11 +166,10 @@ def test_without_a_cache_folder_the_library_gives_the_same_frames(
     shaky, tmp_path, script, monkeypatch
 ):
     np.save(tmp_path / "in.npy", shaky[:6])
-    code = f"np.save('{tmp_path}/out.npy', ovs_jax.stabilize(np.load('{tmp_path}/in.npy'), preset='fast'))"
-    (tmp_path / "program.py").write_text(f"import numpy as np, ovs_jax; {code}")
+    (tmp_path / "program.py").write_text(AS_A_LIBRARY)
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    process = script(tmp_path / "program.py")
+    process = script(tmp_path / "program.py", tmp_path / "in.npy", tmp_path / "out.npy")
     expected = ovs_jax.stabilize(shaky[:6], preset="fast")
     finish(process)
     assert np.abs(np.load(tmp_path / "out.npy") - np.int16(expected)).max() <= 1

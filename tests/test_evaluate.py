@@ -1,71 +1,58 @@
+"""Tests `evaluate.py` and `ovs-jax benchmark`: finding clips, averaging, caching and the output."""
+
 import csv
 import json
 import shutil
+from unittest import mock
 
 import cv2
 import pytest
 
-from ovs_jax.cli.evaluate import main
-from ovs_jax.cli.main import main as ovs_jax
-from ovs_jax.evaluation import summary
+from ovs_jax.cli.evaluate import main as evaluate_main
+from ovs_jax.cli.main import main as ovs_jax_main
+from ovs_jax.evaluation import runner
 from ovs_jax.evaluation.dataset import attach_peers, find_clips
+from ovs_jax.evaluation.summary import ALL_CLIPS, FIVE_CATEGORY_MEAN, method_means
 from ovs_jax.evaluation.table import Table, as_latex, as_markdown
-from ovs_jax.metrics import scores as metrics
 from ovs_jax.video.writer import write_rgb
 from tests.support import finish, loopback_pair
 
-HOSTILE = "=1+1 <b>&|_%"
+MARKUP_NAME = "=1+1 <b>&|_%"  # A spreadsheet, HTML, Markdown and LaTeX would each interpret it.
 
 
 def touch(root, *names):
+    """Makes empty files, and the folders that they need."""
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).touch()
 
 
-def evaluated(folder, out, *options, status=0):
-    assert (
-        main(
-            [
-                "--nus_dir",
-                str(folder),
-                "--out_dir",
-                str(out),
-                "--preset",
-                "fast",
-                *map(str, options),
-            ]
-        )
-        == status
-    )
-    return json.loads((out / "results.json").read_text())
+def run_evaluation(folder, out_dir, *options, status=0):
+    """Runs `evaluate.py` with the fast preset, checks its exit status, and returns results.json."""
+    arguments = ["--nus_dir", folder, "--out_dir", out_dir, "--preset", "fast", *options]
+    assert evaluate_main([str(argument) for argument in arguments]) == status
+    return json.loads((out_dir / "results.json").read_text())
+
+
+def peers_by_clip(clips):
+    return {clip.key: list(clip.peers) for clip in clips}
 
 
 @pytest.fixture
 def nus(tmp_path, video):
+    """A folder laid out as NUS is, with one clip."""
     (tmp_path / "nus/Regular").mkdir(parents=True)
     shutil.copy(video, tmp_path / "nus/Regular/0.mp4")
     return tmp_path / "nus"
 
 
 def test_nus_is_found_as_people_unpack_it(tmp_path):
-    touch(
-        tmp_path,
-        "Regular/Regular/10.avi",
-        "Regular/Regular/2.avi",
-        "Regular/Regular/2stb.avi",
-        "Regular/notes.txt",
-    )
-    touch(
-        tmp_path,
-        "Regular/__MACOSX/Regular/2.avi",
-        "Regular/Regular/._2.avi",
-        "x/QUICK_ROTATION/0.AVI",
-        "x/QUICK_ROTATION/0STB.AVI",
-    )
-    touch(tmp_path, "mine/a.mp4", "mine/a.mov", "Crowd/3stb.avi")
-    found = {(clip.category, clip.name): list(clip.peers) for clip in find_clips(tmp_path)}
-    assert found == {
+    touch(tmp_path / "Regular/Regular", "10.avi", "2.avi", "2stb.avi", "._2.avi")
+    touch(tmp_path / "Regular", "notes.txt", "__MACOSX/Regular/2.avi")
+    touch(tmp_path / "x/QUICK_ROTATION", "0.AVI", "0STB.AVI")
+    touch(tmp_path / "mine", "a.mp4", "a.mov")
+    touch(tmp_path / "Crowd", "3stb.avi")
+    assert peers_by_clip(find_clips(tmp_path)) == {
         ("Regular", "2"): ["Bundled"],
         ("Regular", "10"): [],
         ("QuickRotation", "0"): ["Bundled"],
@@ -75,26 +62,13 @@ def test_nus_is_found_as_people_unpack_it(tmp_path):
 
 
 def test_peers_results_are_matched_by_name(tmp_path):
-    touch(
-        tmp_path,
-        "nus/Regular/1.avi",
-        "nus/Regular/10.avi",
-        "nus/Crowd/1.avi",
-        "nus/mine/dog.mp4",
-        "nus/mine/dog_park.mp4",
-    )
-    touch(
-        tmp_path,
-        "a/regular/1.mp4",
-        "a/dog_park.mp4",
-        "a/mine/dog.mp4",
-        "b/Regular_10_meshflow.m4v",
-        "b/Crowd_1_difrint.mp4",
-        "b/1.mp4",
-    )
+    touch(tmp_path / "nus", "Regular/1.avi", "Regular/10.avi", "Crowd/1.avi")
+    touch(tmp_path / "nus/mine", "dog.mp4", "dog_park.mp4")
+    touch(tmp_path / "a", "regular/1.mp4", "dog_park.mp4", "mine/dog.mp4")
+    touch(tmp_path / "b", "Regular_10_meshflow.m4v", "Crowd_1_difrint.mp4", "1.mp4")
     clips = find_clips(tmp_path / "nus")
     attach_peers(clips, [f"Theirs={tmp_path / 'a'}", str(tmp_path / "b")])
-    assert {(clip.category, clip.name): list(clip.peers) for clip in clips} == {
+    assert peers_by_clip(clips) == {
         ("Crowd", "1"): ["difrint"],
         ("mine", "dog"): ["Theirs"],
         ("mine", "dog_park"): ["Theirs"],
@@ -104,147 +78,124 @@ def test_peers_results_are_matched_by_name(tmp_path):
 
 
 def test_the_five_category_mean_weighs_categories_alike_and_leaves_out_zooming():
-    values = [
-        ("Regular", 1),
-        ("Regular", 0),
-        ("QuickRotation", 1),
-        ("Parallax", 1),
-        ("Crowd", 1),
-        ("Running", 1),
-        ("Zooming", 0),
+    clips = [
+        ("Regular", "0", 1),
+        ("Regular", "1", 0),
+        ("QuickRotation", "2", 1),
+        ("Parallax", "3", 1),
+        ("Crowd", "4", 1),
+        ("Running", "5", 1),
+        ("Zooming", "6", 0),
     ]
     records = [
-        {"category": name, "clip": str(k), "table": "main", "method": "m", "cropping": value}
-        for k, (name, value) in enumerate(values)
+        {"category": category, "clip": name, "table": "main", "method": "m", "cropping": cropping}
+        for category, name, cropping in clips
     ]
-    means = {row["over"]: row["cropping"] for row in summary.means(records)}
-    assert (means[summary.FIVE], means[summary.ALL]) == pytest.approx((0.9, 5 / 7))
-    assert summary.FIVE not in {row["over"] for row in summary.means(records[:3])}
+    means = {mean["over"]: mean["cropping"] for mean in method_means(records)}
+    assert means[FIVE_CATEGORY_MEAN] == pytest.approx(0.9)
+    assert means[ALL_CLIPS] == pytest.approx(5 / 7)
+    assert FIVE_CATEGORY_MEAN not in {mean["over"] for mean in method_means(records[:3])}
 
 
-def test_every_output_with_a_peer_a_broken_clip_and_a_hostile_name(nus, shaky, tmp_path, capsys):
-    write_rgb(
-        [cv2.resize(frame[18:-18, 32:-32], (480, 270)) for frame in shaky[:12]],
-        nus / "Regular/0stb.avi",
-    )
-    (nus / f"Regular/{HOSTILE}.mp4").write_text("not a video")
-    results = evaluated(nus, tmp_path / "out", "--true_border", status=1)
-    good = {row["method"]: row for row in results["clips"] if row["clip"] == "0"}
-    assert list(good) == [
-        "input",
-        "Bundled",
-        "dense",
-        "dense+OVS",
-        "dense+OVS*",
-        "replicate",
-        "mosaic",
-        "OVS*",
-    ]
-    assert good["Bundled"]["cropping"] == pytest.approx(0.8, abs=0.005)
-    assert (
-        good["dense"]["cropping"]
-        < good["dense+OVS"]["cropping"]
-        <= good["dense+OVS*"]["cropping"] + 1e-3
-    )
-    assert good["dense"]["unseen"] == good["dense+OVS"]["unseen"] == 0
-    assert good["dense+OVS*"]["jitter"] < 0.1 * good["input"]["jitter"]
-    mean = next(
-        row for row in results["means"] if (row["method"], row["over"]) == ("input", "all clips")
-    )
-    assert (mean["clips"], mean["scored"], mean["failed"]) == (2, 1, 1)
-    printed = capsys.readouterr().out
-    assert all(text in printed for text in ("1/2, 1 failed", "not a video", "DUT+OVS* (quoted)"))
+def test_every_output_with_a_peer_a_broken_clip_and_markup_in_a_name(nus, shaky, tmp_path, capsys):
+    zoomed = [cv2.resize(frame[18:-18, 32:-32], (480, 270)) for frame in shaky[:12]]
+    write_rgb(zoomed, nus / "Regular/0stb.avi")
+    (nus / f"Regular/{MARKUP_NAME}.mp4").write_text("not a video")
+    results = run_evaluation(nus, tmp_path / "out", "--true_border", status=1)
     assert results["versions"]["jax"]
+
+    scores = {record["method"]: record for record in results["clips"] if record["clip"] == "0"}
+    main_methods = ["input", "Bundled", "dense", "dense+OVS", "dense+OVS*"]
+    assert list(scores) == [*main_methods, "replicate", "mosaic", "OVS*"]
+    assert scores["Bundled"]["cropping"] == pytest.approx(0.8, abs=0.005)
+    assert scores["dense"]["cropping"] < scores["dense+OVS"]["cropping"]
+    assert scores["dense+OVS"]["cropping"] <= scores["dense+OVS*"]["cropping"] + 1e-3
+    assert scores["dense"]["unseen"] == scores["dense+OVS"]["unseen"] == 0
+    assert scores["dense+OVS*"]["jitter"] < 0.1 * scores["input"]["jitter"]
+
+    means = {(mean["method"], mean["over"]): mean for mean in results["means"]}
+    input_mean = means["input", "all clips"]
+    assert (input_mean["clips"], input_mean["scored"], input_mean["failed"]) == (2, 1, 1)
+
+    printed = capsys.readouterr().out
+    for text in ("1/2, 1 failed", "not a video", "DUT+OVS* (quoted)"):
+        assert text in printed
+
     with (tmp_path / "out/results.csv").open() as file:
-        assert {row["clip"] for row in csv.DictReader(file)} == {"0", "'" + HOSTILE}
+        assert {row["clip"] for row in csv.DictReader(file)} == {"0", "'" + MARKUP_NAME}
+
     page = (tmp_path / "out/report.html").read_text()
-    assert all(text in page for text in ("=1+1 &lt;b&gt;&amp;", "<polyline", "data:image/jpeg"))
+    for text in ("=1+1 &lt;b&gt;&amp;", "<polyline", "data:image/jpeg"):
+        assert text in page
     assert "<b>" not in page
     assert "://" not in page
 
 
 def test_names_stay_text_in_markdown_and_latex():
-    table = Table("T", ["name"], [[HOSTILE + "\\input{x}\n"]])
-    assert r"| =1+1 \<b\>\&\|\_%\\input{x}\\n |" in as_markdown(table)
-    assert r"\textless{}b\textgreater{}\&\textbar{}\_\%\textbackslash{}input\{x\}" in as_latex(
-        table
-    )
+    table = Table("T", ["name"], [[MARKUP_NAME + "\\input{x}\n"]])
+    markdown = r"| =1+1 \<b\>\&\|\_%\\input{x}\\n |"
+    latex = r"\textless{}b\textgreater{}\&\textbar{}\_\%\textbackslash{}input\{x\}"
+    assert markdown in as_markdown(table)
+    assert latex in as_latex(table)
 
 
-def test_a_run_resumes_but_never_reuses_what_was_made_differently(
-    nus, shaky, tmp_path, monkeypatch
-):
-    measure, calls = metrics.measure, []
-    monkeypatch.setattr(metrics, "measure", lambda *streams: calls.append(1) or measure(*streams))
+def test_a_run_resumes_but_never_reuses_what_was_made_differently(nus, shaky, tmp_path):
+    def evaluate(max_frames, expected_measurements):
+        with mock.patch.object(runner, "measure_clip", wraps=runner.measure_clip) as measure_clip:
+            results = run_evaluation(nus, tmp_path / "out", "--max_frames", max_frames)
+        assert measure_clip.call_count == expected_measurements
+        return results["clips"]
 
-    def count(*options):
-        calls.clear()
-        return evaluated(nus, tmp_path / "out", *options)["clips"], len(calls)
+    records = evaluate(max_frames=3, expected_measurements=4)
+    assert evaluate(max_frames=3, expected_measurements=0) == records
 
-    first, made = count("--max_frames", 3)
-    assert (made, count("--max_frames", 3)) == (4, (first, 0))
-    next((tmp_path / "out/cache").iterdir()).unlink()
-    assert count("--max_frames", 3) == (first, 1)
-    assert count("--max_frames", 4)[1] == 4
+    cached_result = next((tmp_path / "out/cache").iterdir())
+    cached_result.unlink()
+    assert evaluate(max_frames=3, expected_measurements=1) == records
+
+    evaluate(max_frames=4, expected_measurements=4)
     write_rgb(shaky[20:24], nus / "Regular/0.mp4")
-    assert count("--max_frames", 4)[1] == 4
+    evaluate(max_frames=4, expected_measurements=4)
 
 
 def test_the_ablations(nus, four_clips, tmp_path):
-    options = (
-        "--ablations",
-        "alignment",
-        "iterations",
-        "--deepstab_dir",
-        four_clips,
-        "--validation_pairs",
-        2,
-        "--max_frames",
-        4,
-    )
-    results = evaluated(nus, tmp_path / "out", *options)
-    cropping = {row["method"]: row["cropping"] for row in results["clips"]}
+    options = ["--ablations", "alignment", "iterations", "--max_frames", 4]
+    options += ["--deepstab_dir", four_clips, "--validation_pairs", 2]
+    results = run_evaluation(nus, tmp_path / "out", *options)
+
+    cropping = {record["method"]: record["cropping"] for record in results["clips"]}
     assert cropping["0 iterations"] == pytest.approx(cropping["dense"], abs=0.005)
-    assert (
-        min(
-            cropping[name]
-            for name in ("5 iterations", "15 iterations", "coarse only", "one homography")
-        )
-        > cropping["dense"]
-    )
-    crops = results["validation_crops"]
-    assert list(crops) == ["one homography", "coarse only", "fine only", "coarse and fine"]
-    assert crops["coarse and fine"]["psnr"] > crops["fine only"]["psnr"]
+    for method in ("5 iterations", "15 iterations", "coarse only", "one homography"):
+        assert cropping[method] > cropping["dense"]
+
+    crop_scores = results["validation_crops"]
+    assert list(crop_scores) == ["one homography", "coarse only", "fine only", "coarse and fine"]
+    assert crop_scores["coarse and fine"]["psnr"] > crop_scores["fine only"]["psnr"]
 
 
 def test_two_hosts_with_two_devices_share_the_clips(four_clips, tmp_path, script):
-    options = ("--nus_dir", four_clips, "--max_frames", 3)
-    hosts = [
-        script(
-            "evaluate.py",
-            *options,
-            "--preset",
-            "fast",
-            "--out_dir",
-            tmp_path / f"host{k}",
-            *cluster,
-            devices=2,
-        )
-        for k, cluster in enumerate(loopback_pair())
+    options = ("--nus_dir", four_clips, "--max_frames", 3, "--preset", "fast")
+    out_dirs = [tmp_path / "host0", tmp_path / "host1"]
+    processes = [
+        script("evaluate.py", *options, "--out_dir", out_dir, *cluster, devices=2)
+        for out_dir, cluster in zip(out_dirs, loopback_pair(), strict=True)
     ]
-    for host in hosts:
-        finish(host)
-    assert [len(list((tmp_path / f"host{k}/cache").iterdir())) for k in (0, 1)] == [8, 8]
-    assert (
-        json.loads((tmp_path / "host0/results.json").read_text())["clips"]
-        == evaluated(four_clips, tmp_path / "one", "--max_frames", 3)["clips"]
-    )
+    for process in processes:
+        finish(process)
+    for out_dir in out_dirs:
+        assert len(list((out_dir / "cache").iterdir())) == 8  # Two clips, and four methods.
+
+    on_two_hosts = json.loads((out_dirs[0] / "results.json").read_text())
+    on_one_host = run_evaluation(four_clips, tmp_path / "one", "--max_frames", 3)
+    assert on_two_hosts["clips"] == on_one_host["clips"]
 
 
 def test_the_benchmark_runs_beside_vidstab(nus, capsys):
     if not shutil.which("ffmpeg"):
         pytest.skip("needs ffmpeg with vid.stab")
-    assert ovs_jax(["benchmark", str(nus)]) == 0
-    mean = capsys.readouterr().out.splitlines()[-1].split()
-    assert (mean[0], float(mean[1])) == ("mean", pytest.approx(1, abs=0.01))
-    assert float(mean[5]) < 0.45  # Jitter over vid.stab's.
+    assert ovs_jax_main(["benchmark", str(nus)]) == 0
+    last_row = capsys.readouterr().out.splitlines()[-1]
+    label, cropping, _holes, _unseen, _unmatched, jitter_over_vidstab, *_ = last_row.split()
+    assert label == "mean"
+    assert float(cropping) == pytest.approx(1, abs=0.01)
+    assert float(jitter_over_vidstab) < 0.45

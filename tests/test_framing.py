@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ovs_jax
-from ovs_jax.api.arrays import as_clip
+from ovs_jax.api.frame_arrays import as_clip
 from ovs_jax.motion.banding import is_banded, suspected_axis
 from ovs_jax.pipeline.bars import Bars
 from ovs_jax.pipeline.framing import find_framing

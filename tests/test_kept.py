@@ -25,7 +25,10 @@ from tests.media import (
     watch,
 )
 
-HDR10 = "master-display=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50):max-cll=900,300"
+HDR10 = (
+    "master-display=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50)"
+    ":max-cll=900,300"
+)
 
 
 def first_frame(path):

@@ -4,21 +4,28 @@ import math
 
 import jax
 import numpy as np
+import optax
 import pytest
 
-from ovs_jax.config import Config, FineConfig, PWCConfig, RefinerConfig, UNetConfig
+from ovs_jax.config import CoarseConfig, Config, FineConfig, PWCConfig, RefinerConfig, UNetConfig
 from ovs_jax.models.import_pwc import convert_pwc
 from ovs_jax.models.import_resnet import convert_resnet, widen_stem
 from ovs_jax.models.resnet import ResNet
 from ovs_jax.models.unet import AffinityUNet
+from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.optimizer import make_optimizer
 from ovs_jax.types import Model
-from ovs_jax.weights import frozen
 from ovs_jax.weights.file import read_weights, write_weights
-from ovs_jax.weights.networks import check_variables, initialize
+from ovs_jax.weights.networks import check_variables, networks
+
+PAPER = Config(
+    coarse=CoarseConfig(network=RefinerConfig()),
+    fine=FineConfig(flow_network=PWCConfig(), network=UNetConfig()),
+)
 
 
-def shapes(name, sizes):
-    return jax.eval_shape(lambda: initialize(name, sizes, jax.random.key(0)))
+def shapes(name, config=PAPER):
+    return jax.eval_shape(networks(config)[name].initialize, jax.random.key(0))
 
 
 def count(tree):
@@ -48,9 +55,9 @@ def official_pwc_layout():
 
 
 def test_the_papers_networks_have_their_published_sizes():
-    assert round(count(shapes("flow", PWCConfig())) / 1e6, 2) == 9.37
-    assert 45_000 < count(shapes("coarse", RefinerConfig())) < 55_000
-    unet = shapes("fine", UNetConfig())["params"]
+    assert round(count(shapes("flow")) / 1e6, 2) == 9.37
+    assert 45_000 < count(shapes("coarse")) < 55_000
+    unet = shapes("fine")["params"]
     assert (
         count(unet["encoder"]) == 23_508_032 + 12 * 7 * 7 * 64
     )  # ResNet-50 without its classifier, plus 12 inputs.
@@ -65,7 +72,7 @@ def test_the_official_pwc_layout_imports_whole():
         for key, shape in official_pwc_layout().items()
     }
     variables = convert_pwc(state)
-    check_variables("flow", PWCConfig(), variables, "the checkpoint")
+    check_variables("flow", networks(PAPER)["flow"], variables, "the checkpoint")
     assert (
         variables["params"]["conv2a"]["kernel"][0, 2, 5, 7]
         == state["module.conv2a.0.weight"][7, 5, 0, 2]
@@ -108,7 +115,7 @@ def test_timms_resnet_layout_imports_and_the_wider_stem_sees_the_same():
 def test_the_unet_takes_any_size_and_answers_in_float32(dtype):
     outputs = jax.eval_shape(
         AffinityUNet(UNetConfig(), dtype).apply,
-        shapes("fine", UNetConfig()),
+        shapes("fine"),
         np.zeros((2, 69, 103, 15), np.float32),
     )
     assert [(each.shape, each.dtype) for each in outputs] == [
@@ -117,27 +124,27 @@ def test_the_unet_takes_any_size_and_answers_in_float32(dtype):
     ]
 
 
-def test_a_frozen_encoder_is_left_out_of_its_file_and_gets_no_gradient(tmp_path, monkeypatch):
+def test_a_frozen_encoder_is_left_out_of_its_file_and_out_of_the_optimiser(tmp_path, monkeypatch):
     sizes = UNetConfig(4, (1,), (4,), frozen_encoder="some/resnet")
     config, rng = Config(fine=FineConfig(network=sizes)), np.random.default_rng(0)
     variables = {
         "fine": jax.tree.map(
-            lambda leaf: np.float32(np.float16(rng.random(leaf.shape))), shapes("fine", sizes)
+            lambda leaf: np.float32(np.float16(rng.random(leaf.shape))), shapes("fine", config)
         )
     }
     write_weights(Model(config, variables), tmp_path / "weights.npz", half=True)
     with np.load(tmp_path / "weights.npz") as file:
         assert {key.split("/")[3] for key in file if "/encoder/" in key} == {"stem"}
     encoder = {kind: {**tree["encoder"], "stem": None} for kind, tree in variables["fine"].items()}
-    monkeypatch.setattr("ovs_jax.models.import_resnet.read_resnet", {"some/resnet": encoder}.get)
+    monkeypatch.setattr("ovs_jax.models.read_resnet", {"some/resnet": encoder}.get)
     jax.tree.map(
         np.testing.assert_array_equal, read_weights(tmp_path / "weights.npz").variables, variables
     )
-    total = jax.grad(
-        lambda each: sum(leaf.sum() for leaf in jax.tree.leaves(frozen.hold_frozen(each, config)))
-    )
-    gradient = jax.jit(total)(variables)["fine"]["params"]["encoder"]
-    assert [
-        max(np.max(leaf) for leaf in jax.tree.leaves(gradient[name]))
-        for name in ("stem", "layer1.0")
-    ] == [1, 0]
+
+    params = variables["fine"]["params"]
+    optimizer = make_optimizer("fine", params, TrainConfig(pipeline=config))
+    state = optimizer.init(params)
+    updates, _ = jax.jit(optimizer.update)(params, state, params)
+    assert optax.tree.norm(updates["encoder"]["stem"]) > 0
+    assert optax.tree.norm(updates["encoder"]["layer1.0"]) == 0
+    assert not jax.tree.leaves(optax.tree.get(state, "mu")["encoder"]["layer1.0"])

@@ -2,23 +2,22 @@ import cv2
 import numpy as np
 import pytest
 
-from ovs_jax.api.arrays import as_clip
+from ovs_jax.api.frame_arrays import as_clip
 from ovs_jax.config import Config
 from ovs_jax.data.scenes import make_scene
 from ovs_jax.geometry import Canvas
 from ovs_jax.motion import homographies
-from ovs_jax.motion.measure import extract_features, observe
-from ovs_jax.pipeline.analyze import analyze
+from ovs_jax.motion.measure import extract_features, sparse_motion
+from ovs_jax.pipeline.analyze import find_motion
 from ovs_jax.weights.load import load_model
 from tests.support import SIZE, identity_warps, psnr
 
 CANVAS = Canvas.fit(*SIZE, Config().canvas)
 
 
-def observed(first, second):
-    return observe(
-        *(extract_features(frame, CANVAS, Config()) for frame in (first, second)), Config()
-    )
+def motion_between(first, second):
+    reference, neighbor = (extract_features(frame, CANVAS, Config()) for frame in (first, second))
+    return sparse_motion(reference, neighbor, Config())
 
 
 def test_a_scenes_flow_and_border_are_exact():
@@ -60,20 +59,20 @@ def test_two_planes_get_a_homography_each():
 )
 def test_a_whip_is_followed_through_a_flash_or_a_fade(change):
     first, second = make_scene(1, SIZE, 2, shake=0, pan=(70, 0), parallax=0, movers=0).frames()
-    seen = observed(first, change(second))
+    seen = motion_between(first, change(second))
     assert seen.connected
     np.testing.assert_allclose(seen.similarity[:2] @ (160, 90, 1), (90, 90), atol=0.3)
 
 
 def test_motion_blur_is_not_a_cut():
     first, second = make_scene(1, SIZE, 2, shake=0, pan=(0, 12), parallax=0, movers=0).frames()
-    seen = observed(first, cv2.blur(second, (1, 13)))
+    seen = motion_between(first, cv2.blur(second, (1, 13)))
     assert seen.connected
     assert abs(seen.similarity[1] @ (160, 90, 1) - 78) < 7
 
 
 def test_a_cut_is_found(shaky):
-    assert not observed(
+    assert not motion_between(
         shaky[0], np.ascontiguousarray(make_scene(9, SIZE, 1).frame(0)[::-1])
     ).connected
 
@@ -85,17 +84,10 @@ def test_the_fine_stage_beats_the_coarse_one_under_parallax_inside_the_frame_and
         [cv2.resize(scene.flow(t, t + 1, CANVAS.pad), CANVAS.shape[::-1]) for t in range(3)]
     )
     for fine in (False, True):
-        steps = list(
-            analyze(
-                clip.frames(),
-                clip.levels,
-                CANVAS,
-                load_model("fast", settings={"fine.enabled": fine}),
-            )
-        )
-        error = np.linalg.norm(
-            np.stack([step.link.flows[0] for step in steps[1:]]) - truth, axis=-1
-        )
+        model = load_model("fast", settings={"fine.enabled": fine})
+        _, *motions = find_motion(clip.frames(), clip.levels, CANVAS, model)
+        flows = np.stack([motion.link.flows[0] for motion in motions])
+        error = np.linalg.norm(flows - truth, axis=-1)
         errors.append(
             [error[:, 12:-12, 12:-12].mean(), error[:, 12:-12, np.r_[8:12, -12:-8]].mean()]
         )

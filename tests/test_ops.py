@@ -10,11 +10,11 @@ import pytest
 from jax.test_util import check_grads
 from scipy import ndimage
 
+from ovs_jax.geometry import mesh_vertices, pixel_grid
 from ovs_jax.ops import filters, mesh, sample, splat
 from ovs_jax.ops.correlation import cost_volume
-from ovs_jax.ops.cpu import vectors as runs
+from ovs_jax.ops.planes import bicubic_stored, store_planes
 from ovs_jax.ops.propagate import propagate
-from ovs_jax.ops.sample import store_planes
 
 
 def random(*shape, seed=0):
@@ -74,7 +74,7 @@ def test_each_point_reads_its_own_layer():
 def test_splat_matches_a_loop_and_drops_what_leaves():
     values, flow = random(2, 5, 6, 2), random(2, 5, 6, 2, seed=1) * 8 - 4
     expected = [slow_splat(*each) for each in zip(values, flow, strict=True)]
-    np.testing.assert_allclose(jax.jit(splat.splat)(values, flow), expected, atol=1e-5)
+    np.testing.assert_allclose(jax.jit(splat.splat_sum)(values, flow), expected, atol=1e-5)
 
 
 def test_flow_reverse_matches_a_loop():
@@ -129,7 +129,7 @@ def test_spread_carries_weighted_values_and_ignores_the_rest():
 
 def test_a_mesh_reproduces_an_affine_map_to_the_pictures_edge():
     size, matrix = (18, 25), np.array([[1.02, 0.05, -1], [-0.03, 0.97, 2], [0, 0, 1]], np.float32)
-    vertices, pixels = mesh.vertices((3, 4), size), np.asarray(sample.pixel_grid(*size))
+    vertices, pixels = mesh_vertices((3, 4), size), pixel_grid(*size)
     moves, expected = (
         mesh.project(matrix, vertices) - vertices,
         cv2.perspectiveTransform(pixels, matrix),
@@ -138,12 +138,11 @@ def test_a_mesh_reproduces_an_affine_map_to_the_pictures_edge():
     np.testing.assert_allclose(pixels + mesh.at_points(moves, pixels, size), expected, atol=1e-4)
 
 
-def test_mesh_warp_matches_opencvs_resize_and_a_loop():
-    image, moves = random(12, 12, 1), random(4, 4, 2, seed=1) * 2 - 1
-    points = np.asarray(sample.pixel_grid(12, 12)) + cv2.resize(moves, (12, 12))
-    expected = slow_sample(image, points.reshape(-1, 2), tent).reshape(image.shape)
+def test_a_dense_mesh_is_opencvs_resize_between_its_outer_vertices():
+    moves = random(4, 4, 2)
+    dense = mesh.densify(moves[None], (12, 12))[0]
     np.testing.assert_allclose(
-        mesh.mesh_warp(image[None], moves[None])[0, 1:-1, 1:-1], expected[1:-1, 1:-1], atol=1e-5
+        dense[1:-1, 1:-1], cv2.resize(moves, (12, 12))[1:-1, 1:-1], atol=1e-5
     )
 
 
@@ -171,8 +170,8 @@ POINTS, MASK = FLOW + np.float32([2, 1]), np.ones((5, 6, 1), np.float32)
 DIFFERENTIABLE = {
     "bilinear": (sample.bilinear, IMAGE, POINTS),
     "bicubic": (sample.bicubic, IMAGE, POINTS),
-    "splat": (splat.splat, IMAGE, FLOW),
-    "reverse_flow": (lambda flow: splat.reverse_flow(flow, MASK)[0], FLOW),
+    "splat": (splat.splat_sum, IMAGE, FLOW),
+    "reverse_flow": (lambda flow, mask: splat.reverse_flow(flow, mask)[0], FLOW, MASK),
     "edges": (filters.edges, IMAGE),
     "blur": (lambda image: filters.blur(image, 1), IMAGE),
     "median": (
@@ -185,26 +184,29 @@ DIFFERENTIABLE = {
         IMAGE,
         FLOW[..., :1],
     ),
-    "mesh_warp": (mesh.mesh_warp, IMAGE, FLOW[:2, :2] / 4 + 0.3),
+    "warp": (sample.warp, IMAGE, FLOW),
+    "densify": (lambda values: mesh.densify(values, (7, 9)), IMAGE),
+    "project": (mesh.project, np.eye(3, dtype=np.float32), POINTS),
     "cost_volume": (lambda first, second: cost_volume(first, second, 1), IMAGE, FLOW),
     "propagate": (
-        lambda flow, affinity: propagate(flow, affinity, MASK / 2, 3),
+        lambda flow, affinity, shared: propagate(flow, affinity, shared, 3),
         IMAGE,
-        random(9, 5, 6) + 0.2,
+        random(5, 6, 9) + 0.2,
+        MASK / 2,
     ),
 }
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
-def test_gradient(name):
+def test_forward_and_reverse_gradients_in_every_argument(name):
     function, *arguments = DIFFERENTIABLE[name]
-    check_grads(jax.jit(function), arguments, 1, ["rev"], atol=1e-2, rtol=1e-2, eps=1e-3)
+    check_grads(jax.jit(function), arguments, 1, ["fwd", "rev"], atol=1e-2, rtol=1e-2, eps=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 4), (170, 2)])
 def test_a_mesh_on_a_grid_is_the_mesh_at_its_points(shape):
     values = np.random.default_rng(0).normal(size=(*shape, 2)).astype(np.float32)
-    expected = mesh.at_points(values, sample.pixel_grid(200, 9), (200, 9))
+    expected = mesh.at_points(values, pixel_grid(200, 9), (200, 9))
     np.testing.assert_allclose(mesh.densify(values, (200, 9)), expected, atol=1e-4)
 
 
@@ -217,7 +219,7 @@ def test_stored_planes_sample_as_plain_ones_do(width, dtype):
         rng.integers(256, size=(2, 9, width), dtype=dtype),
         rng.uniform(-3, 18, (500, 2)).astype("f4"),
     )
-    stored = jax.jit(sample.bicubic_stored, static_argnums=4)(
+    stored = jax.jit(bicubic_stored, static_argnums=4)(
         np.stack(store_planes(planes)), 1, *points.T, (9, width)
     )
     np.testing.assert_allclose(
@@ -232,29 +234,7 @@ def test_points_that_are_not_numbers_read_inside_the_picture():
 
 @pytest.mark.parametrize("size", [(8, 10), (9, 11)])
 def test_halving_and_doubling_keep_a_ramp_in_its_place(size):
-    ramp = sample.pixel_grid(*size)
+    ramp = pixel_grid(*size)
     np.testing.assert_allclose(
         filters.double(filters.halve(ramp), size)[1:-2, 1:-2], ramp[1:-2, 1:-2], atol=1e-5
     )
-
-
-@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
-@pytest.mark.parametrize(("roll", "share"), [(0, 0), (0.03, 0), (0.05, 0.5), (0.5, 1)])
-@pytest.mark.jax_interfaces
-def test_runs_sample_as_single_pixels_do_wherever_they_are_not_rough(dtype, roll, share):
-    rng, size = np.random.default_rng(0), (33, 37)
-    planes, peak = rng.integers(256, size=(2, *size)).astype(dtype), 255
-    grid = np.arange(-13.4, 50) + 1j * np.arange(-3.3, 40)[:41, None]
-    points = grid * np.exp(1j * roll * np.where(grid.real > 18, 1, 1.5))
-    x, y = np.float32(points.real), np.float32(points.imag)
-    (drawn,), is_rough = runs.bicubic_by_vectors(
-        [np.stack(store_planes(planes))], np.int32(1), x[::4], y[::4], 4, size, peak
-    )
-    points = np.stack([x, y], -1)[:-1]
-    holds = ~np.kron(is_rough, np.ones((4, runs.RUN), bool)) & (
-        sample.depth_inside(points, *size) >= 0
-    )
-    expected = sample.bicubic(planes[1, ..., None], points)[..., 0]
-    expected = expected if dtype == np.float32 else expected.clip(0, peak)
-    assert np.mean(is_rough) == share
-    np.testing.assert_allclose(drawn[holds], expected[holds], atol=0.51)

@@ -76,20 +76,21 @@ def test_contraction_converges_geometrically_to_the_dense_solution(case):
             np.abs(channels_last(flow).reshape(-1, 2) - solution).max()
             <= factor**count * distance + 1e-3
         )
-    final = propagate(channels_last(initial), affinity, mask, 1000)
+    final = propagate(channels_last(initial), channels_last(affinity), mask, 1000)
     np.testing.assert_allclose(np.reshape(final, (-1, 2)), solution, rtol=2e-4, atol=5e-3)
 
 
 def test_contraction_nothing_blows_up_over_1000_steps(case):
     affinity, mask, (initial, _, _) = case
-    final = propagate(channels_last(initial), affinity, mask, 1000)
+    final = propagate(channels_last(initial), channels_last(affinity), mask, 1000)
     assert np.abs(final).max() <= np.abs(initial).max() * (1 + CAP) / (1 - CAP)
 
 
 def test_contraction_constant_flow_is_a_fixed_point(case):
     affinity, mask, _ = case
     constant = np.broadcast_to(np.float32([3.5, -20]), (HEIGHT, WIDTH, 2))
-    np.testing.assert_allclose(propagate(constant, affinity, mask, 1000), constant, rtol=1e-4)
+    final = propagate(constant, channels_last(affinity), mask, 1000)
+    np.testing.assert_allclose(final, constant, rtol=1e-4)
 
 
 def test_contraction_slow_update_ends_a_tenth_as_far_from_the_start_in_the_shared_view(case):
@@ -105,44 +106,59 @@ def test_a_batch_propagates_like_its_members():
     rng = np.random.default_rng(0)
     flow, affinity, mask = (
         rng.random((2, 5, 6, 2)),
-        rng.normal(size=(9, 2, 5, 6)),
+        rng.normal(size=(2, 5, 6, 9)),
         rng.random((2, 5, 6, 1)),
     )
-    singly = [propagate(flow[k], affinity[:, k], mask[k], 3) for k in range(2)]
+    singly = [propagate(flow[k], affinity[k], mask[k], 3) for k in range(2)]
     np.testing.assert_allclose(propagate(flow, affinity, mask, 3), singly, atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(5, 6, 80), (81, 5, 6)])
+def test_affinities_of_the_wrong_shape_are_refused(shape):
+    with pytest.raises(ValueError, match=r"taps|shape"):
+        propagate(np.zeros((5, 6, 2)), np.zeros(shape), np.zeros((5, 6, 1)), 1)
+
+
+def three_slow_steps(initial, affinity, shared):
+    """Propagates in float64 and NumPy, one tap at a time."""
+    taps = affinity.shape[-1]
+    side = round(taps**0.5)
+    off_center = affinity * (np.arange(taps) != taps // 2)
+    weights = off_center * CAP / np.maximum(np.abs(off_center).sum(-1, keepdims=True), 1)
+    flow = initial
+    for _ in range(3):
+        padded = np.pad(flow, [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)], "edge")
+        mixed = (1 - weights.sum(-1, keepdims=True)) * initial
+        for tap, (y, x) in enumerate(reversed(list(np.ndindex(side, side)))):
+            mixed = mixed + weights[..., tap, None] * padded[:, y : y + 5, x : x + 6]
+        flow = (1 - SLOW_UPDATE * shared) * mixed + SLOW_UPDATE * shared * initial
+    return flow
+
+
 @pytest.mark.jax_interfaces
-@pytest.mark.parametrize("taps", [9, 81])
-def test_the_written_gradient_is_that_of_the_steps(taps):
+@pytest.mark.parametrize("mode", ["forward", "reverse", "reverse only"])
+def test_the_gradient_of_81_taps_in_every_argument_is_that_of_the_steps(mode):
     rng = np.random.default_rng(0)
-    initial, affinity = rng.normal(size=(2, 5, 6, 2)), rng.normal(size=(taps, 2, 5, 6))
-    shared, probe = rng.random((2, 5, 6, 1)), rng.normal(size=initial.shape)
+    inputs = [
+        rng.normal(size=(2, 5, 6, 2)),
+        rng.normal(size=(2, 5, 6, 81)),
+        rng.random((2, 5, 6, 1)),
+    ]
+    probe = rng.normal(size=inputs[0].shape)
 
-    def by_steps(initial, affinity):
-        """In float64 and NumPy, one tap at a time."""
-        side, center = round(taps**0.5), taps // 2
-        others = affinity * (np.arange(taps) != center)[:, None, None, None]
-        weights = (others * CAP / np.maximum(np.abs(others).sum(0), 1))[..., None]
-        flow, radius = initial, side // 2
-        for _ in range(3):
-            padded = np.pad(flow, [(0, 0), (radius, radius), (radius, radius), (0, 0)], "edge")
-            shifted = (
-                padded[:, a : a + 5, b : b + 6] for a, b in reversed(list(np.ndindex(side, side)))
-            )
-            mixed = sum(weight * tap for weight, tap in zip(weights, shifted, strict=True))
-            flow = initial + (1 - SLOW_UPDATE * shared) * (mixed - weights.sum(0) * initial)
-        return (flow * probe).sum()
+    def total(*inputs):
+        return (propagate(*inputs, 3, reverse_only=mode == "reverse only") * probe).sum()
 
-    inputs = [initial, affinity]
-    gradients = jax.jit(
-        jax.grad(lambda *inputs: (propagate(*inputs, shared, 3) * probe).sum(), (0, 1))
-    )(*inputs)
-    unmoved = by_steps(*inputs)
-    for which, gradient in enumerate(gradients):
-        expected = np.zeros(gradient.shape)
-        for index in np.ndindex(gradient.shape):
-            nudged = [each.copy() for each in inputs]
-            nudged[which][index] += 1e-7
-            expected[index] = (by_steps(*nudged) - unmoved) / 1e-7
-        np.testing.assert_allclose(gradient, expected, atol=1e-5)
+    @jax.jit
+    def slope(inputs, direction):
+        if mode == "forward":
+            return jax.jvp(total, inputs, direction)[1]
+        gradients = jax.grad(total, (0, 1, 2))(*inputs)
+        return sum((a * b).sum() for a, b in zip(gradients, direction, strict=True))
+
+    for argument in (0, 1, 2) * 4:
+        direction = [rng.normal(size=x.shape) * (k == argument) for k, x in enumerate(inputs)]
+        nudged = [x + 1e-7 * step for x, step in zip(inputs, direction, strict=True)]
+        change = ((three_slow_steps(*nudged) - three_slow_steps(*inputs)) * probe).sum()
+        assert abs(change) > 1e-9
+        assert slope(inputs, direction) == pytest.approx(change / 1e-7, abs=1e-4)

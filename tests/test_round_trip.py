@@ -1,4 +1,7 @@
-"""A seeded property: whatever the containers, codecs, layouts and start times, the output plays as the input does."""
+"""Tests a seeded property: the output plays as the input does.
+
+That must hold whatever the containers, codecs, layouts and start times.
+"""
 
 import os
 
@@ -17,7 +20,8 @@ FEW, SOME, MANY = (
     ("mono", "stereo", "5.1(side)"),
     ("stereo", "quad", "5.1", "7.1", "8 channels"),
 )
-# For each input's ending: its pictures, its sound codecs with their layouts, and its start times in seconds.
+# For each input's ending: its pictures, its sound codecs with their layouts, and its start times
+# in seconds.
 INPUTS = {
     ".mp4": (
         (H264, FULL, HEVC, VP9),

@@ -3,8 +3,8 @@ import pytest
 from ovs_jax.cli.train import parse_overrides
 from ovs_jax.config import Config, FineConfig
 from ovs_jax.errors import InputError
-from ovs_jax.training.config import load_train_config
-from ovs_jax.training.step import learning_rate
+from ovs_jax.training.experiment import load_train_config
+from ovs_jax.training.optimizer import learning_rate_schedule
 from ovs_jax.weights.load import load_model
 from tests.support import ROOT
 
@@ -30,13 +30,23 @@ def test_the_papers_recipe():
         80,
         10,
     )
-    epoch = fine.epoch // fine.batch
-    assert [learning_rate(step, fine) for step in (0, 30 * epoch - 1, 30 * epoch, 60 * epoch)] == [
-        2e-4,
-        2e-4,
-        1e-4,
-        5e-5,
-    ]
+    epoch = fine.pairs_per_epoch // fine.batch
+    steps = (0, 30 * epoch - 1, 30 * epoch, 60 * epoch)
+    rates = [float(learning_rate_schedule(fine)(step)) for step in steps]
+    assert rates == pytest.approx([2e-4, 2e-4, 1e-4, 5e-5])
+
+
+def test_the_rate_rises_linearly_through_the_warm_up():
+    schedule = learning_rate_schedule(load_train_config(SMOKE, {"optimizer.warmup": 3}))
+    rates = [float(schedule(step)) for step in range(5)]
+    assert rates == pytest.approx([5e-4, 1e-3, 1.5e-3, 2e-3, 2e-3])
+
+
+def test_settings_under_their_earlier_names_still_count(tmp_path):
+    (tmp_path / "c.yaml").write_text(f"extends: {SMOKE}\nepoch: 7\ndata: {{memory: 5}}")
+    config = load_train_config(tmp_path / "c.yaml", {"optimizer.slow": ["a"], "data.drawn": 2})
+    assert (config.pairs_per_epoch, config.data.replay_size) == (7, 5)
+    assert (config.optimizer.low_lr_layers, config.data.outputs_per_step) == (("a",), 2)
 
 
 def test_any_value_can_be_overridden():

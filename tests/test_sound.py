@@ -134,7 +134,8 @@ def test_an_edit_list_cuts_sound_and_picture_alike(tmp_path, codec, ending, cut)
     data, position = bytearray(source.read_bytes()), 0
     movie_scale = struct.unpack_from(">I", data, data.index(b"mvhd") + 16)[0]
     for scale, first in ((15360, 1024), (48000, 1024 * (codec == "aac"))):
-        # A late start gave each track two edits. They become seconds 0 to 1, and frame `cut` to the end.
+        # A late start gave each track two edits. They become seconds 0 to 1, and frame `cut` to
+        # the end.
         position = data.index(b"elst", position + 4)
         edits = (
             movie_scale,

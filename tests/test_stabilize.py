@@ -12,7 +12,7 @@ from ovs_jax.data.scenes import make_scene
 from ovs_jax.evaluation.true_border import true_border
 from ovs_jax.metrics.scores import score
 from ovs_jax.pipeline.zoom import largest_rectangle
-from ovs_jax.stabilizers.common.solver import Correction, Motion, SmoothingScales, smooth
+from ovs_jax.stabilizers.common.solver import CameraMotion, Correction, SmoothingScales, smooth
 from ovs_jax.weights.load import load_model
 from tests.support import SIZE, identity_warps, psnr, shake, shifts
 
@@ -233,8 +233,10 @@ def test_bad_arguments_are_named(shaky, call, message):
 
 def test_the_path_solver_matches_a_dense_solve():
     moves, count = np.random.default_rng(0).normal(size=(30, 2)) @ (1, 1j), 30
-    motion = Motion(np.ones(count, complex), moves, np.ones(count), np.ones(count, bool))
-    found = smooth(motion, SmoothingScales.alike(4), np.zeros(count), Correction.none()).offset
+    motion = CameraMotion(np.ones(count, complex), moves, np.ones(count), np.ones(count, bool))
+    found = smooth(
+        motion, SmoothingScales.from_smoothing(4), np.zeros(count), Correction.none()
+    ).offset
     bend, path = np.diff(np.eye(count), 2, axis=0), np.cumsum(moves)
     np.testing.assert_allclose(
         path - found, np.linalg.solve(np.eye(count) + 3.4**4 * bend.T @ bend, path), atol=1e-8

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ovs_jax.runtime.streams import Backlog, read_once
+from ovs_jax.runtime.spool import Backlog
+from ovs_jax.runtime.streams import read_once, zip_results
 
 
 @pytest.mark.parametrize(("lead", "readings"), [(0, 1), (4, 1), (6, 2), (30, 2)])
@@ -32,11 +33,27 @@ def test_readers_on_threads_each_get_every_item(kept):
 
 def test_a_long_backlog_keeps_its_order_and_little_in_memory():
     alive, backlog, popped = weakref.WeakValueDictionary(), Backlog(), []
-    for item in backlog.passing(
-        alive.setdefault(number, np.array(number)) for number in range(3000)
-    ):
-        if item % 3 == 0:
+    for number in range(3000):
+        backlog.append(alive.setdefault(number, np.array(number)))
+        if number % 3 == 0:
             popped.append(int(backlog.pop()))
     assert len(alive) <= 513
     popped += [int(backlog.pop()) for _ in range(2000)]
     assert popped == list(range(3000))
+
+
+def test_a_stages_results_meet_their_items_however_far_it_reads_ahead():
+    pairs = zip_results(lambda items: [-item for item in items], range(2000), keep=str)
+    assert list(pairs) == [(str(number), -number) for number in range(2000)]
+
+
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        (lambda items: itertools.islice(items, 2), "fewer"),
+        (lambda items: [0], "before it had read"),
+    ],
+)
+def test_a_stage_that_is_out_of_step_with_its_items_is_an_error(stage, message):
+    with pytest.raises(ValueError, match=message):
+        list(zip_results(stage, range(3)))

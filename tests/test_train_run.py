@@ -5,9 +5,11 @@ import pickle
 import shutil
 import signal
 import time
+from functools import partial
 
 import jax
 import numpy as np
+import optax
 import orbax.checkpoint as ocp
 import pytest
 
@@ -15,14 +17,20 @@ import ovs_jax
 from ovs_jax.cli.evaluate import main as evaluate
 from ovs_jax.cli.main import main as ovs_jax_command
 from ovs_jax.cli.train import main
-from ovs_jax.settings import build
 from ovs_jax.training import checkpoints, loop
-from ovs_jax.training.config import TrainConfig, load_train_config
-from ovs_jax.training.step import state_shapes
+from ovs_jax.training.experiment import load_train_config
+from ovs_jax.training.step import State
 from ovs_jax.weights.load import load_model, read_model
+from ovs_jax.weights.workdir import open_checkpoints, read_checkpoint
 from tests.support import ROOT, finish, loopback_pair, shake
 
 SMOKE = ROOT / "configs/smoke.yaml"
+# As the runs in tests/data were started, by their format's version.
+OVERRIDES_OF_STORED_RUNS = {
+    1: {},
+    2: {"data.source": "scenes"},
+    3: {"data.source": "scenes", "optimizer.clip": 0.005, "optimizer.slow": ["refined"]},
+}
 
 
 def arguments(clips, workdir, steps):
@@ -67,7 +75,7 @@ def test_the_update_does_not_depend_on_the_hardware(four_clips, trained, tmp_pat
         for cluster in clusters
     ]:
         finish(process)
-    # Adam's moments hold the gradients themselves; its steps are their signs, which rounding flips near zero.
+    # Adam's moments hold the gradients. Its steps are their signs, which rounding flips near zero.
     for item, tolerance in (("optimizer", 1e-6), ("variables", 2e-4)):
         one, many = (saved(workdir, 2, item) for workdir in (trained.with_name("short"), tmp_path))
         jax.tree.map(
@@ -118,24 +126,24 @@ def test_tensorboard_gets_scalars_and_pictures(trained):
 
 
 def test_the_best_checkpoint_is_kept_and_is_the_one_that_loads(tmp_path):
-    with checkpoints.open_checkpoints(tmp_path) as manager:
+    with open_checkpoints(tmp_path) as manager:
         for step, psnr in enumerate((20, 30, 25, None, 24, 23), 1):
             tree = {"step": np.array(step)}
             checkpoints.save(
-                manager, step, tree, tree, load_train_config(SMOKE), psnr and {"psnr": psnr}
+                manager, State(step, tree, tree), load_train_config(SMOKE), psnr and {"psnr": psnr}
             )
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["2", "5", "6"]
-    assert checkpoints.read_best(tmp_path).variables["step"] == 2
+    assert read_checkpoint(tmp_path).variables["step"] == 2
 
 
 def test_a_flow_runs_best_checkpoint_has_the_least_endpoint_error(tmp_path):
-    with checkpoints.open_checkpoints(tmp_path) as manager:
+    with open_checkpoints(tmp_path) as manager:
         for step, scores in enumerate(
             [{"psnr": 30}, *({"endpoint": error} for error in (2, 1, 3, 4))], 1
         ):
             tree = {"step": np.array(step)}
-            checkpoints.save(manager, step, tree, tree, load_train_config(SMOKE), scores)
-    assert checkpoints.read_best(tmp_path).variables["step"] == 3
+            checkpoints.save(manager, State(step, tree, tree), load_train_config(SMOKE), scores)
+    assert read_checkpoint(tmp_path).variables["step"] == 3
 
 
 def test_a_workdir_and_its_export_stabilise_and_evaluate(trained, shaky, video, tmp_path):
@@ -202,15 +210,14 @@ def test_weights_of_format_version_2_keep_the_full_grid_under_a_halved_preset():
     assert not load_model("standard", path).config.fine.halved
 
 
-@pytest.mark.parametrize(("version", "source"), [(1, {}), (2, {"data.source": "scenes"})])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_run_from_before_the_presets_were_halved_trains_on_with_its_own_file(
-    version, source, four_clips, tmp_path
+    version, four_clips, tmp_path
 ):
     workdir = shutil.copytree(ROOT / f"tests/data/run_v{version}", tmp_path / "run")
-    config = load_train_config(SMOKE, {**source, "steps": 12})
+    config = load_train_config(SMOKE, {**OVERRIDES_OF_STORED_RUNS[version], "steps": 12})
     assert config.pipeline.fine.halved
     assert loop.train(config, four_clips, workdir)
-    assert saved(workdir, 12, "optimizer")["fine"][0]["count"] == 12
     before, after = (read_model(workdir / "checkpoints" / step) for step in ("10", "12"))
     assert not after.config.fine.halved
     old, new = (
@@ -219,14 +226,27 @@ def test_a_run_from_before_the_presets_were_halved_trains_on_with_its_own_file(
     assert 0 < np.abs(new - old).max() < 3 * config.optimizer.learning_rate < np.abs(old).max()
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.jax_interfaces
-def test_a_checkpoint_of_an_earlier_format_opens_and_resumes(version, tmp_path):
+def test_a_checkpoint_of_an_earlier_format_keeps_its_networks_and_adams_state(version, tmp_path):
     workdir = shutil.copytree(ROOT / f"tests/data/run_v{version}", tmp_path / "run")
-    config = build(
-        TrainConfig, json.loads((workdir / "checkpoints/10/header/metadata").read_bytes())["config"]
-    )
-    with checkpoints.open_checkpoints(workdir) as manager:
-        variables, optimizer = checkpoints.restore(manager, 10, state_shapes(config), config)
-    assert optimizer["fine"][0].count == 10
-    jax.tree.map(np.testing.assert_array_equal, variables, read_model(workdir).variables)
+    config = load_train_config(SMOKE, OVERRIDES_OF_STORED_RUNS[version])
+    with open_checkpoints(workdir) as manager:
+        state, _ = checkpoints.restore(manager, 10, config)
+    jax.tree.map(np.testing.assert_array_equal, state.variables, read_model(workdir).variables)
+    stored = saved(workdir, 10, "optimizer")
+    adam = (stored if version == 1 else stored["fine"])[0]
+    for moment in ("mu", "nu"):
+        restored = optax.tree.get(state.optimizer, moment)
+        jax.tree.map(np.testing.assert_array_equal, restored, adam[moment])
+    counts = [count for _, count in optax.tree.get_all_with_path(state.optimizer, "count")]
+    assert [state.step, *counts] == [10, 10, 10]
+
+
+def test_a_run_of_format_3_goes_on_as_its_own_release_took_it(tmp_path):
+    workdir = shutil.copytree(ROOT / "tests/data/run_v3", tmp_path / "run")
+    config = load_train_config(SMOKE, {**OVERRIDES_OF_STORED_RUNS[3], "steps": 12})
+    assert loop.train(config, None, workdir)
+    found = read_model(workdir / "checkpoints/12").variables
+    expected = read_model(ROOT / "tests/data/weights_v3.npz").variables  # That release's step 12.
+    jax.tree.map(partial(np.testing.assert_allclose, atol=2e-4), found, expected)

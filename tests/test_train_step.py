@@ -1,16 +1,21 @@
 """The losses, and one update."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 from ovs_jax.runtime import devices
 from ovs_jax.training.batches import batches
-from ovs_jax.training.config import LossConfig, load_train_config
-from ovs_jax.training.losses import fine_loss
-from ovs_jax.training.step import new_state, starting_variables, state_shapes, train_step
+from ovs_jax.training.config import LossConfig, TrainConfig
+from ovs_jax.training.experiment import load_train_config
+from ovs_jax.training.optimizer import make_optimizer
+from ovs_jax.training.stages.fine import extrapolate_all, fine_loss
+from ovs_jax.training.start import starting_variables
+from ovs_jax.training.step import new_state, state_shapes, train_step
 from ovs_jax.types import View
 from tests.support import ROOT
 
@@ -50,43 +55,60 @@ def smoke(**overrides):
     return load_train_config(ROOT / "configs/smoke.yaml", {"batch": 2, **overrides})
 
 
-def test_the_fine_loss_is_the_papers():
-    image, mask = np.full((1, 4, 10, 3), 0.5, np.float32), np.ones((1, 4, 10, 1), np.float32)
-    flow = np.zeros((1, 4, 10, 2), np.float32) + np.float32(
-        [2, 0]
-    )  # Leaves the two left columns empty.
-    terms = jax.jit(partial(fine_loss, config=LossConfig()))(
-        View(image, mask), flow, image + 0.25, mask
-    )
-    assert [terms[name] for name in ("image", "edges", "mask", "loss")] == pytest.approx(
-        [0.2, 0, 0.2, 0.6], abs=1e-5
-    )
+def fine_terms(image, flow, truth):
+    """Returns L_I, L_G, L_M and L for an aligned neighbour that fills its canvas."""
+    mask = np.ones((*image.shape[:-1], 1), np.float32)
+    prediction = extrapolate_all(View(image, mask), flow, mask)
+    terms = fine_loss(prediction, SimpleNamespace(truth=255 * truth), TrainConfig())
+    return [float(terms[name]) for name in ("image", "edges", "mask", "loss")]
+
+
+def test_the_image_and_mask_losses_are_the_papers():
+    image = np.full((1, 4, 10, 3), 0.5, np.float32)
+    flow = np.full((1, 4, 10, 2), (2, 0), np.float32)  # It leaves the two left columns empty.
+    assert fine_terms(image, flow, image + 0.25) == pytest.approx([0.2, 0, 0.2, 0.6], abs=1e-5)
 
 
 def test_the_edge_loss_is_twice_the_difference_of_the_edge_maps():
     ramp = np.broadcast_to(np.arange(10, dtype=np.float32)[:, None] / 10, (1, 4, 10, 3))
-    mask, still = np.ones((1, 4, 10, 1), np.float32), np.zeros((1, 4, 10, 2), np.float32)
-    terms = jax.jit(partial(fine_loss, config=LossConfig()))(
-        View(ramp, mask), still, 0 * ramp, mask
-    )
-    edges = (
-        8 * 0.1 + 2 * 0.05
-    ) / 10  # The ramp's slope, which is halved in its first and last column.
+    still = np.zeros((1, 4, 10, 2), np.float32)
+    edges = (8 * 0.1 + 2 * 0.05) / 10  # The ramp's slope is halved in its first and last column.
     expected = [0.45, edges, 0, 0.45 + 2 * edges]
-    assert [terms[name] for name in ("image", "edges", "mask", "loss")] == pytest.approx(
-        expected, abs=1e-5
-    )
+    assert fine_terms(ramp, still, 0 * ramp) == pytest.approx(expected, abs=1e-5)
+
+
+def test_slack_lets_the_masks_edge_move_that_far():
+    mask = np.zeros((1, 4, 12, 1), np.float32)
+    mask[:, :, 3:9] = 1
+    flow = np.full((1, 4, 12, 2), (2, 0), np.float32)
+    prediction = extrapolate_all(View(np.zeros((1, 4, 12, 3), np.float32), mask), flow, mask)
+    samples = SimpleNamespace(truth=np.zeros((1, 4, 12, 3)))
+    configs = [TrainConfig(loss=LossConfig(slack=slack)) for slack in (0, 1, 2)]
+    losses = [float(fine_loss(prediction, samples, config)["mask"]) for config in configs]
+    assert losses == pytest.approx([2 / 12, 1 / 12, 0])
+
+
+def test_the_optimiser_clips_and_slows_the_layers_that_it_is_told_to():
+    params = {"head": np.float32([3]), "body": np.float32([4])}
+    config = smoke(**{"optimizer.clip": 1, "optimizer.low_lr_layers": ["he"]})
+    optimizer = make_optimizer("fine", params, config)
+    updates, state = optimizer.update(params, optimizer.init(params), params)
+    assert optax.tree.get(state, "mu")["body"] == pytest.approx(0.1 * 4 / 5)
+    assert (updates["head"][0], updates["body"][0]) == pytest.approx((-1e-4, -2e-3), rel=1e-4)
+
+
+def first_batch(config):
+    (batch,) = batches((), config, range(1))
+    return batch
 
 
 def first_gradient(**overrides):
-    """The coarse stage's loss and gradient on its first batch. It has no batch norm, which would see other parts."""
+    """Returns the coarse stage's first loss and gradient. It has no batch norm."""
     config = smoke(stage="coarse", **STAGES["coarse"], **overrides)
     state = devices.replicate(new_state(starting_variables(config), config))
-    update = devices.on_all_devices(partial(train_step, config=config))
-    state, report = update(state, next(batches((), config, [0])), RUNNING)
-    moments = jax.tree.leaves(
-        state.optimizer["coarse"][0].mu
-    )  # After one step, a tenth of the gradient.
+    update = devices.pmap_all(partial(train_step, config=config))
+    state, report = update(state, first_batch(config), RUNNING)
+    moments = jax.tree.leaves(optax.tree.get(state.optimizer, "mu"))  # A tenth of the gradient.
     assert all(leaf.dtype == np.float32 for leaf in jax.tree.leaves(state.variables))
     return float(report["loss"][0]), np.concatenate([np.ravel(leaf) for leaf in moments])
 
@@ -108,8 +130,8 @@ def test_accumulation_gives_the_same_update_and_bfloat16_nearly_so():
 def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, steps, share):
     config = smoke(stage=stage, **STAGES[stage], **{"optimizer.learning_rate": 5e-3, "data.gap": 3})
     batch, update = (
-        next(batches((), config, [0])),
-        devices.on_all_devices(partial(train_step, config=config)),
+        first_batch(config),
+        devices.pmap_all(partial(train_step, config=config)),
     )
     state, losses = devices.replicate(new_state(starting_variables(config), config)), []
     for _ in range(steps):
@@ -121,7 +143,7 @@ def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, step
     )
     after, report = update(state, poisoned, RUNNING)
     assert report["skipped"][0]
-    jax.tree.map(np.testing.assert_array_equal, after, state)
+    jax.tree.map(np.testing.assert_array_equal, after._replace(step=after.step - 1), state)
 
 
 @pytest.mark.parametrize("name", ["standard_fusion", "yu"])
@@ -137,14 +159,14 @@ def test_the_stages_on_runs_of_frames_overfit_one_batch(name):
         "pipeline.synthesis.sources": 3,
         "pipeline.fusion.tiles": 10,
         "data.outputs": 1,
-        "data.drawn": None,
+        "data.outputs_per_step": None,
     }
     config = load_train_config(
         ROOT / f"configs/shipped/{name}.yaml", {**small, "optimizer.warmup": 0, "seed": 1}
     )
     batch, update = (
-        next(batches((), config, [0])),
-        devices.on_all_devices(partial(train_step, config=config)),
+        first_batch(config),
+        devices.pmap_all(partial(train_step, config=config)),
     )
     state, errors = devices.replicate(new_state(starting_variables(config), config)), []
     for _ in range(40):
@@ -162,9 +184,8 @@ def test_the_joint_border_step_lowers_for_a_gpu():
         lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype), state_shapes(config)
     )
     assert set(state.optimizer) == {"fine", "fusion"}
-    assert jax.export.export(step, platforms=["cuda"])(
-        state, next(batches((), config, [0])), RUNNING
-    ).platforms == ("cuda",)
+    exported = jax.export.export(step, platforms=["cuda"])(state, first_batch(config), RUNNING)
+    assert "optimization_barrier" not in exported.mlir_module()  # No CPU kernel is left in it.
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
@@ -176,7 +197,8 @@ def test_the_full_size_step_lowers_for_accelerators(platform):
         lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype), state_shapes(config)
     )
     exported = jax.export.export(jax.jit(step), platforms=[platform])(
-        state, next(batches((), config, [0])), RUNNING
+        state, first_batch(config), RUNNING
     )
-    assert exported.platforms == (platform,)
+    # The only loops are propagation's, forward and backward.
+    assert exported.mlir_module().count("stablehlo.while") == 2
     assert all(text in exported.mlir_module() for text in ("640x800x81xbf16", "all_reduce"))

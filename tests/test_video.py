@@ -15,7 +15,7 @@ import pytest
 import ovs_jax
 from ovs_jax.cli.main import main
 from ovs_jax.cli.running import progress_bar
-from ovs_jax.pipeline import clips
+from ovs_jax.pipeline import run
 from ovs_jax.video import pixels
 from ovs_jax.video.source import open_source
 from ovs_jax.video.writer import write_rgb
@@ -257,8 +257,8 @@ def test_a_failure_midway_leaves_the_old_output_and_nothing_else(video, tmp_path
         yield next(render(*arguments, **named))
         raise OSError(28, "No space left on device")
 
-    render, output = clips.render_stream, tmp_path / "out.mp4"
-    monkeypatch.setattr(clips, "render_stream", failing)
+    render, output = run.render, tmp_path / "out.mp4"
+    monkeypatch.setattr(run, "render", failing)
     output.write_text("mine")
     with pytest.raises(ovs_jax.InputError, match="No space left"):
         ovs_jax.stabilize_video(video, output, overwrite=True)
@@ -306,8 +306,8 @@ def test_progress_adds_up_and_frames_are_read_only_a_little_ahead(shaky, tmp_pat
             lead.append(sum(work) - index)
             yield frame
 
-    render, work, lead = clips.render_stream, [], []
-    monkeypatch.setattr(clips, "render_stream", watched)
+    render, work, lead = run.render, [], []
+    monkeypatch.setattr(run, "render", watched)
     write_rgb(np.concatenate([shaky, shaky[::-1]] * 2), tmp_path / "in.mp4")
     ovs_jax.stabilize_video(
         tmp_path / "in.mp4",

@@ -13,7 +13,7 @@ from ovs_jax.orientation import Orientation
 from ovs_jax.video.source import open_source
 from ovs_jax.video.writer import write_rgb
 from ovs_jax.warps.conventions import convert
-from ovs_jax.warps.file import dense
+from ovs_jax.warps.meshes import dense
 from tests.support import ROOT, SIZE, identity_warps, psnr, shifts
 
 HEIGHT, WIDTH = SIZE
@@ -149,6 +149,83 @@ def test_our_warps_reproduce_the_result_and_map_its_points(shaky, tmp_path):
     np.testing.assert_allclose(warps.to_output(3, maps[100, 200]), (200, 100), atol=1e-3)
     with pytest.raises(ovs_jax.InputError, match="another clip"):
         ovs_jax.render(frames[::-1], warps, preset="fast")
+
+
+NO_BARS, LETTERBOX, PILLARBOX = (0, 0, 0, 0), (2, 2, 0, 0), (0, 0, 4, 4)
+
+
+@pytest.fixture
+def small_warps():
+    """Six random warps of 12x16 frames, whose bars change twice."""
+    rng = np.random.default_rng(0)
+    meshes = rng.normal(0, 0.02, (6, 3, 4, 2)).astype(np.float32)
+    signatures = rng.integers(256, size=(6, 16, 16), dtype=np.uint8)
+    return ovs_jax.Warps(meshes, (12, 16), NO_BARS, signatures, ((2, LETTERBOX), (4, PILLARBOX)))
+
+
+def test_warps_are_a_sequence_of_maps(small_warps):
+    expected = np.stack([small_warps.maps(t) for t in range(6)])
+    assert (expected.shape, expected.dtype) == ((6, 12, 16, 2), np.float32)
+    np.testing.assert_array_equal(np.asarray(small_warps), expected, strict=True)
+    np.testing.assert_array_equal(list(small_warps), expected)
+    np.testing.assert_array_equal(small_warps[np.int64(3)], expected[3])
+    np.testing.assert_array_equal(small_warps[-1], expected[-1])
+    assert np.asarray(small_warps, float).dtype == float
+    with pytest.raises(IndexError):
+        small_warps[6]
+    with pytest.raises(TypeError):
+        small_warps[0, 1]
+
+
+@pytest.mark.parametrize(
+    ("part", "bars", "changes"),
+    [
+        (np.s_[:2], NO_BARS, ()),
+        (np.s_[3:], LETTERBOX, ((1, PILLARBOX),)),
+        (np.s_[::5], NO_BARS, ((1, PILLARBOX),)),
+        (np.s_[::-1], PILLARBOX, ((2, LETTERBOX), (4, NO_BARS))),
+        (np.s_[9:], NO_BARS, ()),
+    ],
+)
+def test_a_slice_is_the_warps_of_those_frames(small_warps, tmp_path, part, bars, changes):
+    sliced = small_warps[part]
+    assert (sliced.bars, sliced.changes) == (bars, changes)
+    np.testing.assert_array_equal(np.asarray(sliced), np.asarray(small_warps)[part])
+    np.testing.assert_array_equal(sliced.signatures, small_warps.signatures[part])
+    sliced.save(tmp_path / "warps.npz")
+    assert ovs_jax.load_warps(tmp_path / "warps.npz") == sliced
+
+
+def test_a_slice_renders_on_the_same_slice_of_the_frames(shaky):
+    frames = shaky[:10]
+    warps = ovs_jax.find_warps(frames, preset="fast")
+    part = np.s_[8:1:-2]
+    output = ovs_jax.render(frames[part], warps[part], preset="fast")
+    inner = np.s_[30:-30, 30:-30]
+    for drawn, frame, maps in zip(output, frames[part], warps[part], strict=True):
+        assert psnr(drawn[inner], cv2.remap(frame, maps, None, cv2.INTER_CUBIC)[inner]) > 45
+    with pytest.raises(ovs_jax.InputError, match="another clip"):
+        ovs_jax.render(frames[:4], warps[part], preset="fast")
+
+
+def test_warps_print_briefly_and_compare_by_value(small_warps):
+    assert repr(small_warps) == "Warps(frames=6, height=12, width=16)"
+    assert small_warps == small_warps[:]
+    for other in (small_warps[:5], small_warps[::-1], np.zeros(3), None):
+        assert small_warps != other
+
+
+def test_a_frame_is_checked_against_its_signature_unless_it_has_no_warp(small_warps):
+    signature = small_warps.signatures[1]
+    small_warps.check_frame(1, signature)
+    small_warps.check_frame(6, signature)
+    with pytest.raises(ovs_jax.InputError, match="another clip: frame 2 differs"):
+        small_warps.check_frame(2, signature)
+
+
+def test_points_move_as_the_maps_do_up_to_the_frames_edge(small_warps):
+    pixels = identity_warps(1, small_warps.size)[0]
+    np.testing.assert_allclose(small_warps.to_input(0, pixels), small_warps[0], atol=1e-5)
 
 
 def test_the_command_line_saves_and_applies_warps(video, tmp_path, capsys):

@@ -6,7 +6,7 @@ pipeline:
 data: {crop: [200, 320], short_side: 300, max_frames: 400, scenes: 0.1, gap: 2}
 optimizer: {learning_rate: 1.0e-3, warmup: 20, halve_every: 1}
 batch: 2
-epoch: 300
+pairs_per_epoch: 300
 steps: 600
 validation_pairs: 64
 validate_every: 300

@@ -1,5 +1,5 @@
 # The `paper` preset's U-Net on a frozen ImageNet encoder, sized for one CPU core. docs/models.md gives what it reaches.
-# Give the other two networks with init.weights=[runs/settled,runs/coarse].
+# Give the other two networks with init.weights=[runs/flow,runs/coarse].
 extends: ../paper_fine.yaml
 pipeline:
   canvas: {pad: 16}
@@ -12,7 +12,7 @@ optimizer: {learning_rate: 3.0e-4, warmup: 30, halve_every: 1, clip: 1}
 loss: {slack: 8, interior: 0.1}
 remat: false
 batch: 2
-epoch: 400
+pairs_per_epoch: 400
 steps: 600
 validation_pairs: 48
 validate_every: 200

@@ -2,6 +2,6 @@
 # Give both networks with init.weights=[runs/fitted].
 extends: standard_fitted.yaml
 seed: 2
-epoch: 1400
+pairs_per_epoch: 1400
 steps: 7000
 validate_every: 1400

@@ -8,6 +8,6 @@ frozen: [fine]
 optimizer: {learning_rate: 8.0e-4, halve_every: 1}
 loss: {flicker: 0.8, sharpness: 0.15}
 seed: 1
-epoch: 800
+pairs_per_epoch: 800
 steps: 3200
 validate_every: 1600

@@ -4,10 +4,10 @@ preset: standard
 pipeline:
   fusion: {network: null}
   synthesis: {reach: 1, sources: 1}
-data: {crop: [280, 560], short_side: 400, max_frames: 400, scenes: 0.1, frames: 2, outputs: 1, tiles: 1, reuse: 5, memory: 300}
+data: {crop: [280, 560], short_side: 400, max_frames: 400, scenes: 0.1, frames: 2, outputs: 1, tiles: 1, reuse: 5, replay_size: 300}
 optimizer: {learning_rate: 3.0e-3, warmup: 30, halve_every: 2, clip: 1}
 batch: 4
-epoch: 1800
+pairs_per_epoch: 1800
 steps: 4000
 validation_pairs: 64
 validate_every: 500

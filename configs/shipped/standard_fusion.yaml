@@ -3,10 +3,10 @@ stage: border
 preset: standard
 pipeline:
   fine: {network: null}
-data: {crop: [280, 560], short_side: 400, max_frames: 400, scenes: 0.1, outputs: 24, drawn: 3, tiles: 32, reuse: 17, memory: 150}
+data: {crop: [280, 560], short_side: 400, max_frames: 400, scenes: 0.1, outputs: 24, outputs_per_step: 3, tiles: 32, reuse: 17, replay_size: 150}
 optimizer: {learning_rate: 2.0e-3, warmup: 50, halve_every: 2, clip: 1}
 batch: 1
-epoch: 700
+pairs_per_epoch: 700
 steps: 7000
 validation_pairs: 12
 validate_every: 1400

@@ -1,65 +1,86 @@
-"""The `fast` preset's stand-in for the network of Eq. 3-5: a formula of colour, edges and confidence."""
+"""Eq. 3-5: a network predicts the affinities κ, and corrects the reversed flow to B⁰."""
 
-import jax
+from typing import NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ovs_jax.alignment.fine import FineInputs
-from ovs_jax.ops.filters import spread
-from ovs_jax.ops.propagate import RADIUS
+from ovs_jax import models
+from ovs_jax.alignment.flow import FineInputs
+from ovs_jax.config import Config
+from ovs_jax.types import Variables
 
-_COLOR = 0.05  # A difference of this much, in 0..1, quarters an affinity.
-_EDGE = 0.1  # An edge this strong halves a node's say: its flow mixes two surfaces.
-_NEARNESS = 3.0  # σ in cells.
-_OFFSETS = (
-    np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1].reshape(2, -1).T
-)  # Each tap's (a, b).
+# An encoder that starts from ImageNet expects pictures that are standardised by these.
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 
 
-def extrapolated_flow(inputs: FineInputs, spacing: int = 1) -> Array:
-    """The measured flow where it is confident, and elsewhere the confident flow around it; the nodes are `spacing`
-    cells apart."""
-    sigmas = tuple(cells / spacing for cells in (1, 3, 9))
-    return measured_over(
-        spread(inputs.aligned_to_ref, inputs.confidence, sigmas, prior=0.02), inputs
-    )
+class Training(NamedTuple):
+    """How the affinity model runs while it is being trained."""
+
+    axis_name: str | None = None  # The `pmap` axis that batch statistics are averaged over.
+    remat: bool = False  # Whether its blocks are recomputed in the backward pass.
 
 
-def measured_over(flow: Array, inputs: FineInputs) -> Array:
-    """The measured flow where it is confident, and `flow` elsewhere."""
-    return flow + inputs.confidence / (inputs.confidence + 0.1) * (inputs.aligned_to_ref - flow)
+class Affinities(NamedTuple):
+    """What propagation starts from. Each array is (..., rows, columns, channels)."""
+
+    affinity: Array  # κ, with a channel for each tap.
+    initial: Array  # B⁰, in cells of the canvas's grid.
+    shared: Array  # M̃
+    state: Variables  # While training, the model's new batch statistics.
 
 
-def fixed_affinity(inputs: FineInputs, spacing: int = 1) -> Array:
-    """κ: a node listens to nodes that are near, of its own colour, off an edge, and confident."""
-    sure = (
-        10 if spacing == 1 else 100
-    )  # On a halved grid, what is measured has to outweigh the zeros outside.
-    say = (0.3 + sure * inputs.confidence[..., 0]) / (1 + inputs.aligned_edges[..., 0] / _EDGE)
-    red, green, blue = jnp.moveaxis(inputs.aligned, -1, 0)
-    brightness, warmth, says = _padded(jnp.stack([(red + green + blue) / 3, red - blue, say]))
-    difference = sum(
-        (_taps(each) - each[..., RADIUS:-RADIUS, RADIUS:-RADIUS]) ** 2
-        for each in (brightness, warmth)
-    )
-    nearness = np.exp(-(_OFFSETS**2).sum(1) / (2 * (_NEARNESS / spacing) ** 2)).reshape(
-        -1, *[1] * say.ndim
-    )
-    return nearness.astype(np.float32) * _taps(says) / (1 + difference / _COLOR**2) ** 2
+class Heads(NamedTuple):
+    """The affinity model's outputs."""
+
+    affinity: Array  # (..., rows, columns, taps)
+    flow: Array  # (..., rows, columns, 2), in cells.
+    state: Variables
 
 
-def _padded(planes: Array) -> Array:
-    """Edges repeated by `RADIUS`. As matrix products, so that XLA does not redo the padding for every tap."""
-    rows, columns = (
-        np.pad(np.eye(side, dtype=np.float32), [(RADIUS, RADIUS), (0, 0)], "edge")
-        for side in planes.shape[-2:]
-    )
-    return jnp.einsum("yi,...ij,xj->...yx", rows, planes, columns, precision="highest")
+def predict_affinities(
+    inputs: FineInputs, variables: Variables, config: Config, training: Training | None
+) -> Affinities:
+    """Runs Eq. 3-5 on one pair, or on a batch."""
+    heads = run_affinity_model(network_input(inputs), variables, config, training)
+    return add_to_plain_base(heads, inputs)
 
 
-def _taps(padded: Array) -> Array:
-    """The plane at [u-a, v-b] for every tap. One gather of 81 windows compiles ten times faster than 81 slices."""
-    shape = (*padded.shape[:-2], *(side - 2 * RADIUS for side in padded.shape[-2:]))
-    starts = np.pad(RADIUS - _OFFSETS, [(0, 0), (padded.ndim - 2, 0)])
-    return jax.vmap(lambda start: jax.lax.dynamic_slice(padded, start, shape))(starts)
+def network_input(inputs: FineInputs) -> Array:
+    """Stacks Eq. 3's inputs as (..., rows, columns, 15), with zeros where a picture is empty."""
+    channels = [
+        (inputs.reference - _IMAGENET_MEAN) / _IMAGENET_STD * inputs.reference_mask,
+        (inputs.aligned - _IMAGENET_MEAN) / _IMAGENET_STD * inputs.aligned_mask,
+        inputs.reference_mask,
+        inputs.aligned_mask,
+        inputs.shared,
+        inputs.aligned_to_ref,
+        inputs.ref_to_aligned,
+        inputs.reference_edges * inputs.reference_mask,
+        inputs.aligned_edges * inputs.aligned_mask,
+    ]
+    return jnp.concatenate(channels, -1)
+
+
+def run_affinity_model(
+    stacked: Array, variables: Variables, config: Config, training: Training | None
+) -> Heads:
+    """Runs `models.AffinityUNet`, or a plugin, on inputs (..., rows, columns, channels)."""
+    is_training = training is not None
+    model = models.affinity_model(config, *(training or Training()))
+    batch = stacked.reshape(-1, *stacked.shape[-3:])
+    mutable = ["batch_stats"] if is_training else []
+    (affinity, flow), state = model.apply(variables["fine"], batch, is_training, mutable=mutable)
+    grid = stacked.shape[:-1]
+    # The head predicts pixels, so that a step of Adam moves it little on a grid of any stride.
+    flow_in_cells = flow.reshape(*grid, 2) / config.canvas.stride
+    return Heads(affinity.reshape(*grid, -1), flow_in_cells, dict(state))
+
+
+def add_to_plain_base(heads: Heads, inputs: FineInputs) -> Affinities:
+    """Adds the heads, which start at 0, to uniform affinities and to the reversed flow."""
+    uniform = 1 / heads.affinity.shape[-1]
+    initial = inputs.aligned_to_ref + heads.flow
+    return Affinities(uniform + heads.affinity, initial, inputs.shared, heads.state)

@@ -1,109 +1,93 @@
-"""The pair aligner that both schedules and training share: the coarse stage, then the fine stage."""
+"""Aligns a neighbour to its reference, over the reference's whole padded canvas."""
 
 from typing import NamedTuple
 
+import chex
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
-from ovs_jax.alignment.coarse import mesh_motion
-from ovs_jax.alignment.fine import FineInputs, fine_inputs
-from ovs_jax.alignment.refine import refine
+from ovs_jax.alignment import lightweight
+from ovs_jax.alignment.affinity import Affinities, Training, predict_affinities
+from ovs_jax.alignment.coarse import coarse_stage
+from ovs_jax.alignment.flow import estimate_flow, fine_inputs, warp_view
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
 from ovs_jax.motion.measure import PairMeasurements
-from ovs_jax.ops import mesh
-from ovs_jax.ops.sample import depth_inside, pixel_grid, warp
+from ovs_jax.ops.propagate import propagate
+from ovs_jax.ops.sample import warp
 from ovs_jax.types import Variables, View
 
 
 class Alignment(NamedTuple):
-    """Both stages' results, as displacements in pixels on the canvas's grid."""
+    """The two stages' flows, each (..., rows, columns, 2) in pixels, and how they came about."""
 
-    coarse: Array  # From the reference to the neighbour; it makes the aligned neighbour Î.
-    fine: Array  # B, from Î to the reference.
+    aligned_to_neighbor: Array  # The coarse stage's. Warping the neighbour by it gives Î.
+    aligned_to_ref: Array  # The fine stage's, which is the paper's B.
+    mesh: Array | None  # The motion of the coarse mesh's vertices, if there is a mesh.
+    shared: Array | None = None  # M̃. This and the next are None if the fine stage is off.
+    affinities: Affinities | None = None
 
 
 def align(
     reference: View,
     neighbor: View,
-    evidence: PairMeasurements,
+    measurements: PairMeasurements,
     variables: Variables,
     canvas: Canvas,
     config: Config,
+    training: Training | None = None,
 ) -> Alignment:
-    """Align `neighbor` to `reference`. Both views lie on the canvas's grid."""
-    coarse = coarse_stage(evidence, variables, canvas, config)
-    if not config.fine.enabled:
-        return Alignment(coarse, jnp.zeros_like(coarse))
-    inputs = shared_view(reference, neighbor, coarse, evidence, variables, canvas, config)
-    return Alignment(coarse, refine(inputs, variables, config)[0] * canvas.stride)
+    """Runs Section 3.1 and Section 3.2 on one pair, or with leading axes, on a batch.
 
+    Args:
+        reference: I_i and M_i, (..., rows, columns, channels) on the canvas's grid.
+        neighbor: I_{i-1} and M_{i-1}, likewise.
+        measurements: The pair's matched keypoints, from `motion.measure.measure`.
+        variables: The pipeline's networks.
+        canvas: The canvas.
+        config: The pipeline's settings.
+        training: Given while the affinity model is being trained.
+    """
+    chex.assert_shape([reference.image, neighbor.image], (..., *canvas.shape, 3))
+    chex.assert_shape([reference.mask, neighbor.mask], (..., *canvas.shape, 1))
+    fine = config.fine
 
-def coarse_stage(
-    evidence: PairMeasurements, variables: Variables, canvas: Canvas, config: Config
-) -> Array:
-    """Section 3.1: the flow from the reference to its neighbour that the keypoints give."""
-    nodes = jnp.asarray(canvas.nodes())
-    if config.coarse.kind == "none":
-        return jnp.zeros_like(nodes)
-    if config.coarse.kind == "homography":
-        return mesh.project(jnp.asarray(evidence.matches.homographies[0]), nodes) - nodes
-    return mesh.densify(mesh_motion(evidence.matches, variables, canvas, config), canvas.shape)
+    # Section 3.1: a mesh warps the neighbour towards the reference.
+    mesh, coarse = coarse_stage(measurements.matches, variables, canvas, config)
+    if not fine.enabled:
+        return Alignment(coarse, jnp.zeros_like(coarse), mesh)
+    aligned = warp_view(neighbor, canvas.to_cells(coarse))
 
+    # Eq. 1-2: optical flow finds the motion that is left, where both pictures see the scene.
+    if fine.flow_network:
+        flow = estimate_flow(reference, aligned, variables, config)
+        confidence = reference.mask
+    else:
+        flow, confidence = lightweight.flow_from_dis(measurements, coarse, canvas)
+    inputs = fine_inputs(reference, aligned, flow, confidence, canvas.to_cells(coarse))
 
-def shared_view(
-    reference: View,
-    neighbor: View,
-    coarse: Array,
-    evidence: PairMeasurements,
-    variables: Variables,
-    canvas: Canvas,
-    config: Config,
-) -> FineInputs:
-    """Warp the neighbour by the coarse stage, and find the flow that is left where both see the scene (Eq. 1-3)."""
-    aligned = warp_view(neighbor, coarse / canvas.stride)
-    if config.fine.flow_network:
-        from ovs_jax.models.pwc import (
-            PWCNet,
-        )  # Flax takes a while to import, and `fast` never needs it.
+    # Eq. 3-5: a network predicts which pixels move alike.
+    if lightweight.has_papers_affinities(fine):
+        affinities = predict_affinities(inputs, variables, config, training)
+    else:
+        affinities = lightweight.predict_affinities(inputs, variables, config, training)
 
-        network = PWCNet(config.fine.flow_network, config.precision)
-        both = reference.mask * aligned.mask  # Two edges that differ would read as motion.
-        flow = jnp.asarray(
-            network.apply(
-                variables["flow"], *((v.image * both)[None] for v in (reference, aligned))
-            )
-        )[0]
-        return fine_inputs(reference, aligned, flow, reference.mask, coarse / canvas.stride)
-    # DIS ran before the mesh was known, on what the dominant plane leaves; take the mesh out instead.
-    assert evidence.flow is not None
-    nodes = jnp.asarray(canvas.nodes())
-    total = (
-        mesh.project(
-            jnp.asarray(evidence.matches.homographies[0]),
-            nodes + _on_grid(canvas, evidence.flow.residual),
-        )
-        - nodes
+    # Eq. 6-12: the flow spreads along those affinities, out of the shared view.
+    propagated = propagate(
+        affinities.initial,
+        affinities.affinity,
+        affinities.shared,
+        fine.steps,
+        fine.slow_update,
+        reverse_only=training is not None,
     )
-    flow = total - warp(coarse, (total - coarse) / canvas.stride)
-    confidence = _on_grid(canvas, evidence.flow.confidence)
-    return fine_inputs(reference, aligned, flow / canvas.stride, confidence, coarse / canvas.stride)
-
-
-def _on_grid(canvas: Canvas, image: ArrayLike) -> Array:
-    return jnp.pad(image, [(canvas.pad // canvas.stride,) * 2] * 2 + [(0, 0)])
-
-
-def warp_view(view: View, flow: Array) -> View:
-    """A view after a backward warp; nothing is seen beyond its edge."""
-    warped = warp(jnp.concatenate(view, -1), flow)
-    size = flow.shape[-3:-1]
-    inside = jnp.clip(depth_inside(pixel_grid(*size) + flow, *size) + 0.5, 0, 1)[..., None]
-    return View(warped[..., :-1], warped[..., -1:] * inside)
+    if fine.halved:
+        propagated = lightweight.restore_full_grid(propagated, inputs)
+    return Alignment(coarse, canvas.to_pixels(propagated), mesh, inputs.shared, affinities)
 
 
 def ref_to_neighbor(alignment: Alignment, canvas: Canvas) -> Array:
-    """Both stages as one flow from the reference to the neighbour, over the whole canvas."""
-    ref_to_aligned = -warp(alignment.fine, -alignment.fine / canvas.stride)
-    return ref_to_aligned + warp(alignment.coarse, ref_to_aligned / canvas.stride)
+    """Composes both stages into one flow (..., rows, columns, 2), in pixels."""
+    fine = alignment.aligned_to_ref
+    ref_to_aligned = -warp(fine, canvas.to_cells(-fine))  # One fixed-point step inverts it.
+    return ref_to_aligned + warp(alignment.aligned_to_neighbor, canvas.to_cells(ref_to_aligned))

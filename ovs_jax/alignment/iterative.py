@@ -1,4 +1,7 @@
-"""The paper's iterative schedule: every round aligns each expanded canvas to both of its neighbours again."""
+"""The paper's iterative schedule. Each round aligns every canvas to both of its neighbours' again.
+
+A neighbour's canvas holds what it gained in the rounds before, so k rounds reach k frames each way.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
@@ -9,92 +12,116 @@ import numpy as np
 
 from ovs_jax.alignment.align import align
 from ovs_jax.alignment.batching import map_pairs
-from ovs_jax.alignment.extrapolate import apply_coarse, extrapolate
+from ovs_jax.alignment.extrapolate import warp_neighbor
 from ovs_jax.config import Config
 from ovs_jax.frames import Levels, Planes
 from ovs_jax.geometry import Canvas
 from ovs_jax.motion.measure import AlignerInput, Features, extract_features, measure
 from ovs_jax.motion.thumbnails import thumbnail, to_rgb
 from ovs_jax.runtime.streams import parallel_map, with_neighbors
-from ovs_jax.types import Model, PairMotion, Variables, View
+from ovs_jax.types import Model, Variables, View
 
 
 class Expanded(NamedTuple):
-    """A frame on the padded canvas, at the analysis size."""
+    """A frame on its padded canvas, at the analysis size."""
 
-    image: (
-        np.ndarray
-    )  # (H, W, planes) in the frame's own levels; unseen pixels hold the nearest seen one.
+    image: np.ndarray  # (H, W, planes), in the frame's levels. `nearest_fill` fills what is unseen.
     seen: np.ndarray  # (H, W), boolean.
-    connected: bool  # To the frame before.
+    connected: bool  # False if a cut comes before it.
+
+
+class _Candidate(NamedTuple):
+    """A neighbour that may add to a reference's canvas."""
+
+    pair: AlignerInput
+    pixels: View  # The neighbour's canvas, in the frame's levels.
+
+
+_Described = tuple[Expanded, Features]
 
 
 def expand_iteratively(
-    frames: Iterable[tuple[Planes, PairMotion]], levels: Levels, canvas: Canvas, model: Model
+    frames: Iterable[tuple[Planes, bool]], levels: Levels, canvas: Canvas, model: Model
 ) -> Iterator[Expanded]:
-    """Each frame's canvas after all rounds. The rounds are chained streams, each a few frames behind the last."""
+    """Yields each frame's canvas after all rounds. Each round runs a few frames behind the last.
 
-    def start(planes: Planes, link: PairMotion) -> Expanded:
-        around = [(canvas.pad, canvas.pad)] * 2
-        image = np.pad(
-            thumbnail(planes, canvas.size).astype(np.float32), [*around, (0, 0)], mode="edge"
-        )
-        return Expanded(image, np.pad(np.ones(canvas.size, bool), around), bool(link.connected))
-
-    stream: Iterator[Expanded] = (start(*frame) for frame in frames)
-    whole = dataclasses.replace(
-        canvas, height=canvas.padded_size[0], width=canvas.padded_size[1], pad=0
-    )
+    Args:
+        frames: Each frame's planes, and whether it is connected to the frame before.
+        levels: What the planes' numbers mean.
+        canvas: The canvas.
+        model: The pipeline.
+    """
+    canvases: Iterator[Expanded] = (_pad(*frame, canvas) for frame in frames)
+    # The padding fills up, so the aligner takes all of the padded canvas as its picture.
+    height, width = canvas.padded_size
+    whole = dataclasses.replace(canvas, height=height, width=width, pad=0)
     for _ in range(model.config.synthesis.rounds):
-        stream = _round(stream, levels, whole, model.for_pairs())
-    return stream
+        canvases = _run_round(canvases, levels, whole, model.for_pairs())
+    return canvases
 
 
 def nearest_fill(image: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """OVS*: each unseen pixel takes the nearest seen one."""
-    _, nearest = cv2.distanceTransformWithLabels(
-        (~seen).astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    """OVS*: gives each pixel of an image (H, W, C) the value of the nearest seen one."""
+    unseen = (~seen).astype(np.uint8)
+    _, labels = cv2.distanceTransformWithLabels(
+        unseen, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    return image[seen][nearest - 1]
+    return image[seen][labels - 1]  # The labels count the seen pixels from 1, row by row.
 
 
-def _round(
+def _pad(planes: Planes, connected: bool, canvas: Canvas) -> Expanded:
+    picture = thumbnail(planes, canvas.size).astype(np.float32)
+    image = np.pad(picture, [(canvas.pad, canvas.pad)] * 2 + [(0, 0)], mode="edge")
+    return Expanded(image, np.pad(np.ones(canvas.size, bool), canvas.pad), connected)
+
+
+def _run_round(
     canvases: Iterable[Expanded], levels: Levels, canvas: Canvas, model: Model
 ) -> Iterator[Expanded]:
-    """The forward and the backward pass. What a canvas already holds always wins; new pixels are averaged."""
-    config = model.config
+    """Runs the forward and the backward pass of one round."""
 
-    def described(each: Expanded) -> tuple[Expanded, Features]:
-        return each, extract_features(
-            to_rgb(each.image, levels), canvas, config, each.seen.astype(np.uint8)
-        )
+    def describe(expanded: Expanded) -> _Described:
+        rgb = to_rgb(expanded.image, levels)
+        return expanded, extract_features(rgb, canvas, model.config, expanded.seen.astype(np.uint8))
 
-    def pairs(triple: tuple) -> tuple[Expanded, list[tuple[AlignerInput, View]]]:
-        before, (own, features), after = triple
-        others = filter(None, (own.connected and before, after and after[0].connected and after))
-        return own, [
-            (
-                measure(features, seen, canvas, config),
-                View(other.image, other.seen[..., None].astype(np.float32)),
-            )
-            for other, seen in others
-        ]
+    def find_candidates(
+        window: tuple[_Described | None, _Described, _Described | None],
+    ) -> tuple[Expanded, list[_Candidate]]:
+        before, (reference, features), after = window
+        neighbors = []
+        if before and reference.connected:
+            neighbors.append(before)
+        if after and after[0].connected:
+            neighbors.append(after)
+        candidates = []
+        for neighbor, neighbor_features in neighbors:
+            pair = measure(features, neighbor_features, canvas, model.config)
+            mask = neighbor.seen[..., None].astype(np.float32)
+            candidates.append(_Candidate(pair, View(neighbor.image, mask)))  # type: ignore[arg-type]
+        return reference, candidates
 
-    jobs = parallel_map(pairs, with_neighbors(map(described, canvases)), workers=1, ahead=1)
-    for own, carried in map_pairs(carry, jobs, model, canvas):
-        total, hits = np.zeros_like(own.image), np.zeros((*own.seen.shape, 1), np.float32)
-        for image, mask in carried:
-            total, hits = total + image * (mask > 0.5), hits + (mask > 0.5)
-        seen = own.seen | (hits[..., 0] > 0)
-        image = np.where(own.seen[..., None], own.image, total / np.maximum(hits, 1))
-        yield Expanded(nearest_fill(image, seen), seen, own.connected)
+    windows = with_neighbors(map(describe, canvases))
+    jobs = parallel_map(find_candidates, windows, workers=1, ahead=1)
+    for reference, warped in map_pairs(_align_and_warp, jobs, model, canvas):
+        yield _merge(reference, warped)
 
 
-def carry(
-    job: tuple[AlignerInput, View], variables: Variables, canvas: Canvas, config: Config
+def _align_and_warp(
+    candidate: _Candidate, variables: Variables, canvas: Canvas, config: Config
 ) -> View:
-    """A neighbour's pixels, on the reference's canvas."""
-    pair, pixels = job
-    return extrapolate(
-        *apply_coarse(pixels, align(*pair.views, pair.evidence, variables, canvas, config))
-    )
+    pair = candidate.pair
+    alignment = align(*pair.views, pair.measurements, variables, canvas, config)
+    return warp_neighbor(candidate.pixels, alignment)
+
+
+def _merge(reference: Expanded, warped: list[View]) -> Expanded:
+    """Adds the mean of the neighbours' pixels to a canvas, wherever it holds none yet."""
+    total = np.zeros_like(reference.image)
+    count = np.zeros((*reference.seen.shape, 1), np.float32)
+    for neighbor in warped:
+        is_covered = np.asarray(neighbor.mask) > 0.5
+        total += np.asarray(neighbor.image) * is_covered
+        count += is_covered
+    image = np.where(reference.seen[..., None], reference.image, total / np.maximum(count, 1))
+    seen = reference.seen | (count[..., 0] > 0)
+    return Expanded(nearest_fill(image, seen), seen, reference.connected)

@@ -1,53 +1,62 @@
-"""The public functions on video files."""
+"""The public functions on video files. docs/api.md is their manual."""
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from ovs_jax.api.arrays import as_array
+from ovs_jax.api.frame_arrays import as_array
 from ovs_jax.errors import DamagedInputError, InputError
 from ovs_jax.frames import Clip, Frame
-from ovs_jax.pipeline.clips import Output, check_pad, expand_clip, stabilize_clip
-from ovs_jax.pipeline.controls import Options, read_options
+from ovs_jax.geometry import Size
+from ovs_jax.pipeline.controls import Controls, Options, check_pad, read_options
 from ovs_jax.pipeline.exchange import export_warps, refill_clip, render_given
-from ovs_jax.pipeline.framing import find_framing
+from ovs_jax.pipeline.framing import find_framing, no_bars
 from ovs_jax.pipeline.journal import Journal
 from ovs_jax.pipeline.plot import check_plot, write_plot
+from ovs_jax.pipeline.record import Records
+from ovs_jax.pipeline.run import run_pipeline
+from ovs_jax.pipeline.stabilize import leave_unmoved, smooth_camera
+from ovs_jax.runtime.devices import prefetch_on_device
 from ovs_jax.runtime.files import check_output
-from ovs_jax.runtime.streams import prefetch, read_once
+from ovs_jax.runtime.streams import read_once
 from ovs_jax.video import pixels
 from ovs_jax.video.encoder import Encoding
 from ovs_jax.video.source import Source, open_for_warping, open_source
 from ovs_jax.video.writer import write_like
-from ovs_jax.warps.file import Warps, read_any
+from ovs_jax.warps.file import Warps, read_warps_or_array
 from ovs_jax.weights.load import Preset, load_model
 
-_LEAD_SECONDS, _LEAD_FRAMES = (
-    5,
-    100,
-)  # Together, about how far analysis runs ahead of drawing by default.
-_MOST_KEPT = 384 * 2**20  # Bytes of decoded frames: that lead at 720p.
+# By default, analysis runs ahead of rendering by about the sum of these two.
+_LEAD_SECONDS = 5
+_LEAD_FRAMES = 100
+_MOST_KEPT_BYTES = 384 * 2**20  # Of decoded frames. That is the lead at 720p.
 
-# Called from any thread with the frames' worth of work just done, and the clip's length if that is known.
+# Any thread may call it with the frames' worth of work just done, and the clip's length if known.
 Progress = Callable[[float, int | None], None]
 
 
 class Summary(NamedTuple):
-    """What a run wrote. The last three are `stabilize_video`'s."""
+    """What a run wrote. Only `stabilize_video` gives the last three.
+
+    Attributes:
+        frames: How many there are.
+        unseen: The share of the pixels that no frame saw.
+        synthesized: The share of the pixels that lay outside their own frame.
+        shake_removed: The share of the shake that is gone, by the pipeline's own measurement of the
+            motion. It is None if there was no shake.
+        eased: From when to when smoothing eased off, in seconds of the output.
+    """
 
     frames: int
-    unseen: float  # The share of pixels that no frame saw.
-    synthesized: float | None = None  # The share that lay outside their own frame.
-    shake_removed: float | None = (
-        None  # By the pipeline's own measure of the motion; None if there was no shake.
-    )
-    eased: tuple[
-        tuple[float, float], ...
-    ] = ()  # From when to when smoothing eased off, in seconds of the output.
+    unseen: float
+    synthesized: float | None = None
+    shake_removed: float | None = None
+    eased: tuple[tuple[float, float], ...] = ()
 
 
 def stabilize_video(
@@ -63,42 +72,50 @@ def stabilize_video(
     progress: Progress | None = None,
     **options: Unpack[Options],
 ) -> Summary:
-    """Steady a video file, or a folder of images, in memory that does not grow with its length."""
-    outputs = [Path(each) for each in (output, save_warps, plot) if each is not None]
-    inputs = [
-        Path(each)
-        for each in (source, options.get("ignore"), options.get("weights"))
-        if isinstance(each, str | Path)
-    ]
-    for path in outputs:
-        check_output(path, *inputs, overwrite=overwrite)
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("the video, the warps and the plot each need a name of their own")
+    """Steadies a video, in memory that does not grow with its length.
+
+    Args:
+        source: A video file, or a folder of images.
+        output: The file to write. Its ending picks the container.
+        start: The second of the input to start at.
+        end: The second to end at.
+        save_warps: A file to save the `Warps` in.
+        plot: A picture to draw the camera's path in.
+        encoding: The codec and its quality.
+        overwrite: Whether existing outputs may be replaced.
+        progress: Is told of the work done.
+        **options: As for `stabilize`.
+    """
+    inputs = (source, options.get("ignore"), options.get("weights"))
+    _check_outputs((output, save_warps, plot), inputs, overwrite)
     if plot is not None:
         check_plot(Path(plot))
-    video, controls, journal = (
-        open_for_warping(source, start, end),
-        read_options(options),
-        Journal(keep_warps=save_warps is not None),
-    )
-    clip = video.clip()
+    video = open_for_warping(source, start, end)
+    controls = read_options(options)
+    unwatched = video.clip()
+    clip = _with_progress(video, progress)
+    journal = Journal(keep_warps=save_warps is not None)
 
-    def frames() -> Output:
-        yield from stabilize_clip(_watched(video, progress), find_framing(clip), controls, journal)
+    def with_journal(records: Records) -> Records:
+        for record in records:
+            journal.add(record)
+            yield record
+        # These are saved before the video takes its name, so that it appears only if they did.
         if save_warps is not None and journal.warps:
-            export_warps(journal.warps, clip).save(save_warps, overwrite=overwrite)
+            export_warps(journal.warps, unwatched).save(save_warps, overwrite=overwrite)
         if plot is not None:
             write_plot(journal.paths(), Path(plot), clip.orientation)
 
-    size = np.array(clip.size)
-    size[0 if clip.orientation.swaps_axes else 1] *= 1 + (controls.view == "compare")
-    summary = _write(video, frames(), tuple(size.tolist()), Path(output), encoding)
-    return Summary(
-        summary.frames,
-        summary.unseen,
-        journal.synthesized(),
-        journal.shake_removed(),
-        tuple(journal.eased()),
+    def encode(records: Records) -> Summary:
+        size = _doubled_width(clip) if controls.view == "compare" else clip.size
+        return _write(with_journal(records), video, size, output, encoding)
+
+    stage = partial(smooth_camera, clip=clip, controls=controls)
+    summary = run_pipeline(clip, find_framing(unwatched), stage, encode, controls)
+    return summary._replace(
+        synthesized=journal.synthesized(),
+        shake_removed=journal.shake_removed(),
+        eased=tuple(journal.eased()),
     )
 
 
@@ -115,22 +132,19 @@ def render_video(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
-    """`render` for a file. `warps` may also be the name of a warp file, or of a NumPy file with one array."""
-    check_output(
-        Path(output),
-        *(Path(each) for each in (source, warps) if isinstance(each, str | Path)),
-        overwrite=overwrite,
-    )
+    """Does what `render` does, to a file. `warps` may also name a warp file or a NumPy file."""
+    _check_outputs([output], (source, warps, weights), overwrite)
     video = open_for_warping(source)
-    given = read_any(Path(warps)) if isinstance(warps, str | Path) else warps
-    given = given if isinstance(given, Warps) else np.atleast_1d(as_array(given, "warps"))
-    if (
-        video.count and abs(len(given) - video.count) > 10 + video.count / 2
-    ):  # A header's count is not exact.
-        raise InputError(f"there are {len(given)} warps for about {video.count} frames")
-    clip = _watched(video, progress)
-    frames = render_given(clip, given, load_model(preset, weights), convention, made_at)
-    return _write(video, frames, clip.size, Path(output), encoding)
+    if isinstance(warps, str | Path):
+        warps = read_warps_or_array(Path(warps))
+    if not isinstance(warps, Warps):
+        warps = np.atleast_1d(as_array(warps, "warps"))
+    # A header's count is not exact, so only a gross mismatch is refused before the frames are read.
+    if video.count and abs(len(warps) - video.count) > 10 + video.count / 2:
+        raise InputError(f"there are {len(warps)} warps for about {video.count} frames")
+    clip = _with_progress(video, progress)
+    encode = partial(_write, video=video, size=clip.size, output=output, encoding=encoding)
+    return render_given(clip, warps, load_model(preset, weights), convention, made_at, encode)
 
 
 def refill_video(
@@ -144,17 +158,13 @@ def refill_video(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
-    """`refill` for files. The output has the original's size, timing and sound."""
-    check_output(Path(output), Path(source), Path(stabilized), overwrite=overwrite)
-    video, other = open_for_warping(source), open_source(stabilized)
-    clip = _watched(video, progress, readings=3)
-    return _write(
-        video,
-        refill_clip(clip, other.clip(), load_model(preset, weights)),
-        clip.size,
-        Path(output),
-        encoding,
-    )
+    """Does what `refill` does, to files. The output has the original's size, timing and sound."""
+    _check_outputs([output], (source, stabilized, weights), overwrite)
+    video = open_for_warping(source)
+    other = open_source(stabilized).clip()
+    clip = _with_progress(video, progress, readings=3)
+    encode = partial(_write, video=video, size=clip.size, output=output, encoding=encoding)
+    return refill_clip(clip, other, load_model(preset, weights), encode)
 
 
 def expand_video(
@@ -168,29 +178,46 @@ def expand_video(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
-    """Write a video with `pad` more pixels of the scene on every side."""
-    check_output(Path(output), Path(source), overwrite=overwrite)
+    """Does what `expand` does, to a file."""
+    _check_outputs([output], (source, weights), overwrite)
     video = open_for_warping(source)
     pad = check_pad(pad, video.size)
+    clip = _with_progress(video, progress)
+    controls = Controls(load_model(preset, weights), pad=pad)
     size = (video.size[0] + 2 * pad, video.size[1] + 2 * pad)
-    frames = expand_clip(_watched(video, progress), pad, load_model(preset, weights))
-    return _write(video, frames, size, Path(output), encoding)
+    encode = partial(_write, video=video, size=size, output=output, encoding=encoding)
+    return run_pipeline(clip, no_bars, leave_unmoved, encode, controls)
 
 
-def _watched(video: Source, progress: Progress | None, readings: int = 2) -> Clip:
-    """The pipeline reads a clip to analyse and again to render, so each frame read is part of a frame's work.
-    Where the frames between the two are small enough to keep, they are decoded once."""
+def _check_outputs(outputs: Any, inputs: tuple[Any, ...], overwrite: bool) -> None:
+    """Refuses outputs that would harm a file or each other. What is not a name is passed over."""
+    input_paths = [Path(name) for name in inputs if isinstance(name, str | Path)]
+    paths = [Path(name) for name in outputs if name is not None]
+    for path in paths:
+        check_output(path, *input_paths, overwrite=overwrite)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("the video, the warps and the plot each need a name of their own")
+
+
+def _doubled_width(clip: Clip) -> Size:
+    """Returns the stored size of frames that a player shows twice as wide."""
+    height, width = clip.size
+    return (2 * height, width) if clip.orientation.swaps_axes else (height, 2 * width)
+
+
+def _with_progress(video: Source, progress: Progress | None, readings: int = 2) -> Clip:
+    """Returns a video as a clip, each of whose `readings` counts as an equal share of the work.
+
+    If the frames between two readings are small enough to keep, they are decoded only once.
+    """
     if progress is not None and not callable(progress):
-        raise InputError(
-            f"progress must be a function of the work done and the total, not {progress!r}"
-        )
-    clip, lead = video.clip(), round(_LEAD_SECONDS * video.rate) + _LEAD_FRAMES
-    fits = (
-        lead
-        * sum(plane.buffer_size for plane in pixels.black_frame(video.size, video.coding).planes)
-        <= _MOST_KEPT
-    )
-    read = read_once(clip.frames, lead) if fits else clip.frames
+        expected = "a function of the work done and the total"
+        raise InputError(f"progress must be {expected}, not {progress!r}")
+    clip = video.clip()
+    lead = round(_LEAD_SECONDS * video.rate) + _LEAD_FRAMES
+    planes = pixels.black_frame(video.size, video.coding).planes
+    lead_bytes = lead * sum(plane.buffer_size for plane in planes)
+    read = read_once(clip.frames, lead) if lead_bytes <= _MOST_KEPT_BYTES else clip.frames
 
     def frames() -> Iterator[Frame]:
         for frame in read():
@@ -202,20 +229,21 @@ def _watched(video: Source, progress: Progress | None, readings: int = 2) -> Cli
 
 
 def _write(
-    video: Source, rendered: Output, size: tuple[int, int], path: Path, encoding: Encoding
+    records: Records, video: Source, size: Size, output: str | Path, encoding: Encoding
 ) -> Summary:
+    """Encodes finished frames with the input's other tracks, while another thread renders."""
     count, unseen = 0, 0.0
 
-    def frames() -> Iterator[Frame]:
+    def frames() -> Generator[Frame, None, None]:
         nonlocal count, unseen
-        for frame, mask in prefetch(rendered):
-            count, unseen = count + 1, unseen + np.count_nonzero(mask) / mask.size
-            yield frame
+        for record in prefetch_on_device(records):
+            count += 1
+            unseen += np.count_nonzero(record.unseen) / record.unseen.size
+            yield record.frame
 
-    with contextlib.closing(frames()) as stream:  # type: ignore[type-var]
-        write_like(video, stream, size, path, encoding)
+    with contextlib.closing(frames()) as stream:
+        write_like(video, stream, size, Path(output), encoding)
     if damage := video.damage():
-        raise DamagedInputError(
-            f"{video.path}: {damage}; the {count} readable frames are saved in {path}"
-        )
+        saved = f"the {count} readable frames are saved in {output}"
+        raise DamagedInputError(f"{video.path}: {damage}; {saved}")
     return Summary(count, unseen / count)

@@ -1,83 +1,120 @@
-"""Draws an output frame: the frame's own pixels where it has them, its neighbours' elsewhere.
+"""Draws an output frame: from the reference where that saw a pixel, and elsewhere from neighbours.
 
-The output is cut into square tiles, and only the tiles that look outside the frame get the border's work.
-Every pixel is resampled once, from the decoded plane, at that plane's own size and type.
+Only the tiles that look outside the reference get the border's work. Every pixel is resampled once,
+from the decoded plane, at that plane's size and in its type.
 """
 
-from functools import partial
-
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ovs_jax.chained.layout import PlaneLayout, Points, in_plane_order, shown_by_tiles
-from ovs_jax.chained.own_pixels import draw_own
 from ovs_jax.chained.plan import BorderPlan
+from ovs_jax.chained.reference_pixels import draw_reference
 from ovs_jax.chained.tiles import mix_tiles, tile_sources
 from ovs_jax.chained.window import FrameWindow
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
-from ovs_jax.ops.sample import depth_inside, quantized
+from ovs_jax.ops.planes import quantized
+from ovs_jax.ops.sample import depth_inside
 from ovs_jax.runtime.jit import compiled
 
-Drawn = tuple[
-    list[Array], Array
-]  # Each plane, and the mask of the first one's pixels that no frame saw.
-_TILES_AT_ONCE = 32
+# Every plane of a frame, and a mask of the first plane's pixels that no frame saw.
+Drawn = tuple[list[Array], Array]
+
+_TILES_PER_BATCH = 32
+# From a tile's row and column to those of its four corners, (4, 1).
+_CORNER_ROWS = np.array([[0], [0], [1], [1]])
+_CORNER_COLUMNS = np.array([[0], [1], [0], [1]])
 
 
 @compiled("layouts", "canvas", "config")
 def draw(
     rings: tuple[Array, ...],
-    nearby: FrameWindow,
-    rows: list[Points],
+    window: FrameWindow,
+    key_rows: list[Points],
     border: BorderPlan,
     blacks: Array,
     layouts: tuple[PlaneLayout, ...],
     canvas: Canvas,
     config: Config,
 ) -> Drawn:
-    """`rings` hold each plane of the nearby frames, as `bicubic_stored` takes them; `rows` are from `locate`.
-    Unseen pixels take their plane's level in `blacks`, or the nearest seen pixel's if that is NaN."""
-    size = len(border.tiles) if layouts[0].single_batch else _TILES_AT_ONCE
+    """Warps the reference, and then fills the border's tiles, a batch at a time.
+
+    Args:
+        rings: For each plane of a frame, the ring of nearby frames, as `bicubic_stored` takes it.
+        window: The links and thumbnails of the same frames.
+        key_rows: `SamplePoints.rows`, from `layout.locate`.
+        border: From `plan.plan_border`.
+        blacks: (planes,), the value of a pixel that no frame saw. NaN takes the nearest seen one.
+        layouts: From `layout.plane_layouts`.
+        canvas: The canvas.
+        config: The pipeline's settings.
+
+    Returns:
+        The planes and the mask of unseen pixels, each (height, width), padded to whole strips.
+    """
+    chex.assert_shape(blacks, (len(rings),))
+    single_batch = layouts[0].single_batch
+    batch_size = len(border.tiles) if single_batch else _TILES_PER_BATCH
 
     def draw_batch(batch: Array, drawn: Drawn) -> Drawn:
-        outputs, unseen = list(drawn[0]), drawn[1]
-        tiles = border.tiles[jnp.minimum(batch * size + np.arange(size), border.used - 1)]
-        row, column = jnp.divmod(tiles, layouts[0].tiles[1])
-        corners = border.rows[
-            row + np.array([[0], [0], [1], [1]]), column + np.array([[0], [1], [0], [1]])
-        ]
-        sources = tile_sources(nearby, border.corners, corners, canvas, config)
-        for layout, points in zip(layouts, rows, strict=True):
-            shown = jax.vmap(partial(shown_by_tiles, points, count=1, layout=layout))(row, column)
-            own = tuple(axis.reshape(len(tiles), -1) for axis in shown)
-            mixed, seen = mix_tiles(rings, own, sources, layout)
-            starts = jnp.stack([row, column], -1) * np.array(layout.tile)
-            is_own = depth_inside(jnp.stack(own, -1), *layout.size) >= 0
-            for k, values in zip(layout.planes, mixed, strict=True):
-                values = jnp.where(seen | jnp.isnan(blacks[k]), values, blacks[k])
-                values = quantized(values, rings[k].dtype, layout.peak)
-                values = jnp.where(is_own, _read_tiles(outputs[k], starts, layout), values)
-                outputs[k] = _write_tiles(outputs[k], starts, values, layout)
+        """Draws one batch of the border's tiles. The last tile repeats to fill the last batch."""
+        planes = list(drawn[0])
+        unseen = drawn[1]
+        in_border = jnp.minimum(batch * batch_size + np.arange(batch_size), border.tile_count - 1)
+        row, column = jnp.divmod(border.tiles[in_border], layouts[0].tiles[1])
+        corner_index = border.corner_index[row + _CORNER_ROWS, column + _CORNER_COLUMNS]
+        sources = tile_sources(window, border.corners, corner_index, canvas, config)
+        for layout, layout_rows in zip(layouts, key_rows, strict=True):
+            points = _tile_points(layout_rows, row, column, layout)
+            means, is_seen = mix_tiles(rings, points, sources, layout)
+            origins = jnp.stack([row, column], -1) * np.array(layout.tile)
+            in_reference = depth_inside(jnp.stack(points, -1), *layout.size) >= 0
+            for plane, mean in zip(layout.planes, means, strict=True):
+                pixels = jnp.where(is_seen | jnp.isnan(blacks[plane]), mean, blacks[plane])
+                pixels = quantized(pixels, rings[plane].dtype, layout.peak)
+                from_reference = _read_tiles(planes[plane], origins, layout)
+                pixels = jnp.where(in_reference, from_reference, pixels)
+                planes[plane] = _write_tiles(planes[plane], origins, pixels, layout)
             if 0 in layout.planes:
-                unseen = _write_tiles(unseen, starts, ~is_own & ~seen, layout)
-        return outputs, unseen
+                unseen = _write_tiles(unseen, origins, ~in_reference & ~is_seen, layout)
+        return planes, unseen
 
-    own = in_plane_order(layouts, map(partial(draw_own, rings, nearby.center), rows, layouts))
-    start = (own, jnp.zeros(own[0].shape, bool))
-    return jax.lax.fori_loop(
-        0, 1 if layouts[0].single_batch else -(-border.used // size), draw_batch, start
+    by_layout = [
+        draw_reference(rings, window.center, layout_rows, layout)
+        for layout, layout_rows in zip(layouts, key_rows, strict=True)
+    ]
+    planes = in_plane_order(layouts, by_layout)
+    unseen = jnp.zeros(planes[0].shape, bool)
+    batch_count = 1 if single_batch else -(-border.tile_count // batch_size)
+    return jax.lax.fori_loop(0, batch_count, draw_batch, (planes, unseen))
+
+
+def _tile_points(key_rows: Points, row: Array, column: Array, layout: PlaneLayout) -> Points:
+    """Returns the x and y (tiles, pixels) that the tiles at `row` and `column` (tiles,) show."""
+
+    def shown_by_tile(row: Array, column: Array) -> Points:
+        return shown_by_tiles(key_rows, row, column, 1, layout)
+
+    points = jax.vmap(shown_by_tile)(row, column)
+    return tuple(coordinate.reshape(len(row), -1) for coordinate in points)
+
+
+def _read_tiles(plane: Array, origins: Array, layout: PlaneLayout) -> Array:
+    """Returns the tiles (tiles, pixels) whose top left pixels are `origins`, as (row, column)."""
+
+    def read_tile(origin: Array) -> Array:
+        return jax.lax.dynamic_slice(plane, origin, layout.tile).ravel()
+
+    return jax.vmap(read_tile)(origins)
+
+
+def _write_tiles(plane: Array, origins: Array, tiles: Array, layout: PlaneLayout) -> Array:
+    """Returns the plane with `tiles` (tiles, pixels) written where `_read_tiles` would read."""
+    dimensions = jax.lax.ScatterDimensionNumbers(
+        update_window_dims=(1, 2), inserted_window_dims=(), scatter_dims_to_operand_dims=(0, 1)
     )
-
-
-def _read_tiles(plane: Array, corners: Array, layout: PlaneLayout) -> Array:
-    return jax.vmap(lambda corner: jax.lax.dynamic_slice(plane, corner, layout.tile).ravel())(
-        corners
-    )
-
-
-def _write_tiles(plane: Array, corners: Array, tiles: Array, layout: PlaneLayout) -> Array:
-    windows = jax.lax.ScatterDimensionNumbers((1, 2), (), (0, 1))
-    return jax.lax.scatter(plane, corners, tiles.reshape(-1, *layout.tile), windows)
+    return jax.lax.scatter(plane, origins, tiles.reshape(-1, *layout.tile), dimensions)

@@ -1,126 +1,160 @@
-"""The plan of an output frame's border: sources and their mix, at each corner of the tiles that look outside."""
+"""Plans an output frame's border: the sources at each corner of the tiles that look outside."""
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ovs_jax.chained import cues, follow
-from ovs_jax.chained.fusion import (
-    Comparison,
+from ovs_jax.chained import follow
+from ovs_jax.chained.cues import anchor_points
+from ovs_jax.chained.fusion import EdgeComparison, compare_edges, weigh_frames
+from ovs_jax.chained.learned_fusion import SourceAdjustment, learned_fusion
+from ovs_jax.chained.sources import (
+    ChosenSources,
     choose_sources,
-    compare,
-    reach_beyond,
+    depth_past_reference,
+    normalize_weights,
     visibility,
-    weigh_frames,
 )
-from ovs_jax.chained.learned_fusion import Mix, learned_fusion
 from ovs_jax.chained.window import FrameWindow
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
 from ovs_jax.runtime.jit import compiled, storable
 from ovs_jax.types import Variables
 
-_CORNERS_AT_ONCE = 128
+_CORNERS_PER_BATCH = 128
 
 
 @storable
 class CornerPlan(NamedTuple):
-    """The plan at some points. Every array is (points, n), so that a tile fetches a corner's as one row."""
+    """The plan at some corners. Every array is a table, so that a tile fetches a corner's row."""
 
-    tracks: Array  # n is frames × 2: where it lies in each nearby frame, in analysis pixels.
-    weight: Array  # n is frames: the formula's.
-    frame: Array  # n is sources, as for the rest: those chosen, numbered as in `follow.distances`.
-    vote: Array  # How much each means to the tiles around the point.
-    mix: Mix
+    tracks: Array  # (corners, frames × 2), in analysis pixels.
+    weight: Array  # (corners, frames): the formula's weight for every nearby frame.
+    frame: Array  # (corners, sources): those chosen, numbered as in `follow.frame_offsets`.
+    vote: Array  # (corners, sources): each source's final weight. They sum to 1.
+    adjustment: SourceAdjustment  # Each array is (corners, sources × its channels).
 
 
 @storable
 class BorderPlan(NamedTuple):
-    """The tiles of an output frame that look outside the reference."""
+    """The plan for the tiles of an output frame that look outside the reference."""
 
-    used: Array  # How many there are.
-    tiles: Array  # Each one's number, row by row; then filler.
-    rows: Array  # (rows + 1, columns + 1): each tile corner's row in `corners`.
+    tile_count: Array  # (): how many such tiles there are.
+    tiles: Array  # (rows × columns,): their indices, counted row by row; then filler.
+    corner_index: Array  # (rows + 1, columns + 1): each of their corners' rows in `corners`.
     corners: CornerPlan
 
 
-@compiled("canvas", "config", "whole")
+@compiled("canvas", "config", "single_batch")
 def plan_border(
-    nearby: FrameWindow,
-    shown: Array,
+    window: FrameWindow,
+    corner_points: Array,
     outside: Array,
     variables: Variables | None,
     canvas: Canvas,
     config: Config,
-    whole: bool,
+    single_batch: bool,
 ) -> BorderPlan:
-    """Plan each corner of the tiles marked `outside`, once; the work grows with the border's area.
+    """Plans each corner of the border's tiles once, so that the work grows with the border's area.
 
-    `shown` are the points at all tiles' corners, and `variables` are the fusion network's. With `whole`, as an
-    accelerator prefers, one batch has room for every corner, and no loop's length waits on the data.
+    Args:
+        window: The nearby frames.
+        corner_points: (rows + 1, columns + 1, 2), the reference's points at all tiles' corners.
+        outside: (rows, columns), true for the tiles that look outside the reference.
+        variables: The fusion network's, or None if there is none.
+        canvas: The canvas.
+        config: The pipeline's settings.
+        single_batch: Whether to make one batch with room for every corner, as an accelerator
+            prefers. No loop's length then depends on the data.
     """
-    around = jnp.pad(outside, 1)
-    needed = around[:-1, :-1] | around[:-1, 1:] | around[1:, :-1] | around[1:, 1:]
-    size = needed.size if whole else _CORNERS_AT_ONCE
-    batches = -(-needed.size // size)
-    places = jnp.flatnonzero(needed, size=batches * size).reshape(batches, size)
-    comparison = compare(nearby, canvas, config.synthesis.reach)
+    padded = jnp.pad(outside, 1)
+    is_needed = padded[:-1, :-1] | padded[:-1, 1:] | padded[1:, :-1] | padded[1:, 1:]
+    chex.assert_shape(corner_points, (*is_needed.shape, 2))
+    batch_size = is_needed.size if single_batch else _CORNERS_PER_BATCH
+    max_batches = -(-is_needed.size // batch_size)
+    needed = jnp.flatnonzero(is_needed, size=max_batches * batch_size)
+    batches = needed.reshape(max_batches, batch_size)
+    comparison = compare_edges(window, canvas, config.synthesis.reach)
 
-    @jax.jit  # So that finding its shapes is the only trace.
-    def plan_batch(place: Array) -> CornerPlan:
-        return plan_corners(
-            nearby, comparison, shown.reshape(-1, 2)[place], variables, canvas, config
-        )
+    @jax.jit  # So that the loop reuses the trace that finds the shapes.
+    def plan_batch(indices: Array) -> CornerPlan:
+        points = corner_points.reshape(-1, 2)[indices]
+        return plan_corners(window, comparison, points, variables, canvas, config)
 
-    def add_batch(batch: Array, corners: CornerPlan) -> CornerPlan:
-        return jax.tree.map(
-            lambda rows, part: jax.lax.dynamic_update_index_in_dim(rows, part.ravel(), batch, 0),
-            corners,
-            plan_batch(places[batch]),
-        )
+    def add_batch(batch: Array, buffers: CornerPlan) -> CornerPlan:
+        """Plans one batch, and writes each of its tables as one row of a buffer."""
 
-    empty = jax.tree.map(
-        lambda part: jnp.zeros((batches, part.size), part.dtype), plan_batch.eval_shape(places[0])
-    )
-    corners = jax.lax.fori_loop(0, 1 if whole else -(-needed.sum() // size), add_batch, empty)
+        def write(buffer: Array, table: Array) -> Array:
+            return jax.lax.dynamic_update_index_in_dim(buffer, table.ravel(), batch, 0)
+
+        return jax.tree.map(write, buffers, plan_batch(batches[batch]))
+
+    shapes = plan_batch.eval_shape(batches[0])
+    buffers = jax.tree.map(lambda table: jnp.zeros((max_batches, table.size), table.dtype), shapes)
+    batch_count = 1 if single_batch else -(-is_needed.sum() // batch_size)
+    buffers = jax.lax.fori_loop(0, batch_count, add_batch, buffers)
     return BorderPlan(
-        outside.sum(),
-        jnp.flatnonzero(outside, size=outside.size),
-        jnp.maximum(jnp.cumsum(needed) - 1, 0).reshape(needed.shape),
-        jax.tree.map(lambda rows: rows.reshape(places.size, -1), corners),
+        tile_count=outside.sum(),
+        tiles=jnp.flatnonzero(outside, size=outside.size),
+        corner_index=jnp.maximum(jnp.cumsum(is_needed) - 1, 0).reshape(is_needed.shape),
+        corners=jax.tree.map(lambda buffer: buffer.reshape(batches.size, -1), buffers),
     )
 
 
 def plan_corners(
-    nearby: FrameWindow,
-    comparison: Comparison,
+    window: FrameWindow,
+    comparison: EdgeComparison,
     points: Array,
     variables: Variables | None,
     canvas: Canvas,
     config: Config,
 ) -> CornerPlan:
-    """The plan at `points` (N, 2) of the reference, in analysis pixels."""
-    is_learned, reach = config.fusion.network is not None, config.synthesis.reach
-    starts = jnp.stack([points, cues.anchors(points, canvas)] if is_learned else [points])
-    tracks = follow.follow_points(
-        nearby.links, nearby.center, starts.reshape(-1, 2), canvas, reach
-    ).reshape(-1, *starts.shape)
-    overlay = (
-        None if nearby.links.overlay is None else jnp.asarray(nearby.links.overlay)[nearby.center]
-    )
-    weight, offset = weigh_frames(comparison, jax.lax.stop_gradient(tracks[:, 0]), overlay, canvas)
-    choice = choose_sources(
-        tracks[:, 0], weight, offset, canvas, config.synthesis.sources, own_first=is_learned
-    )
-    mix, depth = Mix(choice.offset), reach_beyond(choice.position, points, canvas)
+    """Follows some corners into the nearby frames, and chooses and adjusts their sources.
+
+    Args:
+        window: The nearby frames.
+        comparison: From `fusion.compare_edges`.
+        points: (corners, 2), in the reference, in analysis pixels.
+        variables: The fusion network's, or None if there is none.
+        canvas: The canvas.
+        config: The pipeline's settings.
+    """
+    chex.assert_shape(points, (None, 2))
+    is_learned = config.fusion.network is not None
+    reach = config.synthesis.reach
+    starts = jnp.stack([points, anchor_points(points, canvas)] if is_learned else [points])
+    flat_starts = starts.reshape(-1, 2)
+    followed = follow.follow_points(window.links, window.center, flat_starts, canvas, reach)
+    followed = followed.reshape(-1, *starts.shape)  # (frames, corner or anchor, corners, 2)
+    tracks = followed[:, 0]
+
+    overlays = window.links.overlay
+    overlay = None if overlays is None else jnp.asarray(overlays)[window.center]
+    weight, offset = weigh_frames(comparison, jax.lax.stop_gradient(tracks), overlay, canvas)
+    count = config.synthesis.sources
+    sources = choose_sources(tracks, weight, offset, canvas, count, reference_first=is_learned)
     if is_learned:
         assert variables is not None
-        mix = learned_fusion(nearby, choice, tracks, variables, canvas, config)
-    if mix.falloff is not None:
-        depth = jnp.where(depth < 0, depth * mix.falloff, depth)
-    worth = choice.weight * visibility(depth) * (1 if mix.factor is None else mix.factor)
-    vote = jax.lax.stop_gradient(worth / (worth.sum(0) + 1e-36))
-    corners = CornerPlan(tracks[:, 0], weight, choice.frame, vote, mix)
-    return jax.tree.map(lambda each: each.swapaxes(0, 1).reshape(len(points), -1), corners)
+        adjustment = learned_fusion(window, sources, followed, variables, canvas, config)
+    else:
+        adjustment = SourceAdjustment(sources.offset)
+
+    vote = _votes(sources, adjustment, points, canvas)
+    plan = CornerPlan(tracks, weight, sources.frame, vote, adjustment)
+    return jax.tree.map(lambda values: values.swapaxes(0, 1).reshape(len(points), -1), plan)
+
+
+def _votes(
+    sources: ChosenSources, adjustment: SourceAdjustment, points: Array, canvas: Canvas
+) -> Array:
+    """Returns the adjusted source weights (sources, corners), by which tiles choose sources."""
+    depth = depth_past_reference(sources.position, points, canvas)
+    if adjustment.falloff is not None:
+        depth = jnp.where(depth < 0, depth * adjustment.falloff, depth)
+    weight = sources.weight * visibility(depth)
+    if adjustment.weight_factor is not None:
+        weight *= adjustment.weight_factor
+    return jax.lax.stop_gradient(normalize_weights(weight))

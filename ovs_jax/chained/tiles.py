@@ -1,132 +1,232 @@
-"""A tile of border: the sources that its corners agree on, and their mix at each of its pixels."""
+"""A tile of the border: the sources that its corners agree on, and their mix at each of its pixels.
+
+An axis of length 4 holds a tile's corners: top left, top right, bottom left and bottom right.
+"""
 
 import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ovs_jax.chained.fusion import slots_of, visibility
+from ovs_jax.chained.interpolation import bilinear_matrix
 from ovs_jax.chained.layout import PlaneLayout, Points
-from ovs_jax.chained.learned_fusion import colors
+from ovs_jax.chained.learned_fusion import SourceAdjustment
 from ovs_jax.chained.plan import CornerPlan
-from ovs_jax.chained.window import FrameWindow
+from ovs_jax.chained.sources import TINY_WEIGHT, visibility
+from ovs_jax.chained.window import FrameWindow, frame_slots, sample_thumbnails
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
-from ovs_jax.ops.cpu.barrier import cpu_fusion_barrier
-from ovs_jax.ops.sample import bicubic_stored, depth_inside, stretch
+from ovs_jax.ops.cpu.dispatch import cpu_fusion_barrier
+from ovs_jax.ops.planes import bicubic_stored
+from ovs_jax.ops.sample import depth_inside
 
 
-class Sources(NamedTuple):
-    """The frames that each tile draws on. Arrays are (sources, 4, tiles, ...), given at the tile's corners.
-    A source shows `gain` × its pixel + `offset`."""
+class TileSources(NamedTuple):
+    """The sources of some tiles. A source shows `gain` × its pixel + `offset`.
 
-    slot: Array  # (sources, tiles), in the ring of frames.
-    shift: Array  # From the reference to the source, as a share of the frame's width and height.
+    Attributes:
+        slot: (sources, tiles), in the ring of frames.
+        displacement: (sources, 4, tiles, 2), from the reference to the source, as fractions of the
+            frame's width and height.
+        weight: (sources, 4, tiles), the source weight, before `visibility` scales it.
+        offset: (sources, nodes, tiles, planes), as a fraction of the full range. The nodes are the
+            four corners, or a finer square grid over the tile.
+        gain: (sources, 4, tiles), or None for 1.
+        falloff: (sources, 4, tiles), multiplies distances past the source's edge; or None for 1.
+    """
+
+    slot: Array
+    displacement: Array
     weight: Array
-    offset: Array  # For each plane, as a share of the full range. It may be given on a finer square than the corners.
+    offset: Array
     gain: Array | None
-    falloff: Array | None  # Scales how fast the weight falls past the source's edge.
+    falloff: Array | None
 
 
 def tile_sources(
-    nearby: FrameWindow, corners: CornerPlan, rows: Array, canvas: Canvas, config: Config
-) -> Sources:
-    """For tiles whose corners have these `rows` (4, tiles) in `corners`: the frames with the most votes. At a corner
-    that did not choose one of them, it is mixed as at those that did."""
-    frames, count = corners.weight.shape[1], corners.frame.shape[1]
-    chosen, vote, mix = jax.tree.map(
-        lambda each: jnp.moveaxis(each[rows].reshape(*rows.shape, count, -1), 2, 0), corners[2:]
-    )
-    votes = (vote * (chosen == np.arange(frames))).sum((0, 1))
-    frame = jax.lax.top_k(votes, count)[1].T
-    is_same = (frame[:, None, None, :, None] == chosen).astype(
-        jnp.float32
-    )  # (drawn, chosen, 4, tiles, 1)
-    is_chosen = is_same.sum(1)
+    window: FrameWindow, corners: CornerPlan, corner_index: Array, canvas: Canvas, config: Config
+) -> TileSources:
+    """Chooses each tile's sources, and gathers their values at its corners.
 
-    def at_corners(values: Array) -> Array:
-        own = jnp.asarray(sum(is_same[:, k] * values[k] for k in range(count)))
-        return own + (1 - is_chosen) * own.sum(1, keepdims=True) / jnp.maximum(
-            is_chosen.sum(1, keepdims=True), 1
-        )
+    Args:
+        window: The nearby frames.
+        corners: From `plan.plan_corners`.
+        corner_index: (4, tiles), the rows in `corners` of each tile's corners.
+        canvas: The canvas.
+        config: The pipeline's settings.
+    """
+    chex.assert_shape(corner_index, (4, None))
+    frame, has_votes, adjustment = _choose_by_vote(corners, corner_index)
+    slot = frame_slots(window, frame, config.synthesis.reach)
 
-    offset, move, *scalars = jax.tree.map(at_corners, mix)
-    factor, gain, soft, falloff = jax.tree.map(lambda each: each[..., 0], scalars)
-    tracks, slot = (
-        corners.tracks.reshape(-1, frames, 2),
-        slots_of(nearby, frame, config.synthesis.reach),
-    )
-    position = tracks[rows, frame[:, None]] + (0 if move is None else move)
-    weight = corners.weight[rows, frame[:, None]] * (1 if factor is None else factor)
-    weight *= is_chosen[..., 0].max(1, keepdims=True)
-    if soft is not None:
-        way = np.linspace(0, 1, math.ceil(math.sqrt(config.canvas.area) / config.fusion.tiles) + 1)
+    tracks = corners.tracks.reshape(len(corners.tracks), -1, 2)
+    position = tracks[corner_index, frame[:, None]]  # (sources, 4, tiles, 2)
+    if adjustment.displacement is not None:
+        position += adjustment.displacement
 
-        def finer(values: Array) -> Array:
-            """From a tile's corners to about every pixel of the first thumbnail."""
-            return jnp.einsum("fc,sc...->sf...", stretch(2, way, way), values, precision="highest")
+    weight = corners.weight[corner_index, frame[:, None]]  # (sources, 4, tiles)
+    if adjustment.weight_factor is not None:
+        weight *= adjustment.weight_factor
+    weight *= has_votes
 
-        small = colors(nearby, 0, slot[:, None], finer(jax.lax.stop_gradient(position)))
-        offset = finer(offset) + finer(soft)[..., None] * small
-    shift = (position - tracks[rows, 0]) / jnp.array([canvas.width, canvas.height])
-    return Sources(slot, shift, weight, offset, gain, falloff)
+    offset = adjustment.offset
+    if adjustment.thumbnail_gain is not None:
+        node_points = _to_nodes(jax.lax.stop_gradient(position), config)
+        blurred = sample_thumbnails(window, 0, slot[:, None], node_points)
+        offset = _to_nodes(offset, config)
+        offset += _to_nodes(adjustment.thumbnail_gain, config)[..., None] * blurred
+
+    displacement = (position - tracks[corner_index, 0]) / jnp.array([canvas.width, canvas.height])
+    return TileSources(slot, displacement, weight, offset, adjustment.gain, adjustment.falloff)
 
 
 def mix_tiles(
-    rings: Sequence[Array], own: Points, sources: Sources, layout: PlaneLayout
+    rings: Sequence[Array], points: Points, sources: TileSources, layout: PlaneLayout
 ) -> tuple[list[Array], Array]:
-    """The sources' weighted mean (tiles, pixels) in each of the layout's planes, where the reference's points
-    are `own`; and whether any source saw each pixel."""
+    """Takes the weighted mean of the sources at every pixel of some tiles.
 
-    def blend(count: int) -> np.ndarray:
-        return stretch(math.isqrt(count), *(np.arange(side) / side for side in layout.tile)).T
+    Args:
+        rings: For each plane of a frame, the ring of nearby frames, as `bicubic_stored` takes it.
+        points: The x and y (tiles, pixels) of the pixels in the reference, in the layout's pixels.
+        sources: From `tile_sources`.
+        layout: The geometry of the planes to mix.
 
-    def within_tile(values: Array) -> Array:
-        return jnp.asarray(
-            sum(values[:, corner, :, None] * blend(4)[corner] for corner in range(4))
-        )
+    Returns:
+        The mean (tiles, pixels) in each of the layout's planes, from 0 to `layout.peak` but not
+        clipped; and whether any source saw each pixel, (tiles, pixels).
+    """
+    chex.assert_shape(list(points), (sources.slot.shape[1], math.prod(layout.tile)))
 
-    def place(sources: Sources, own: Points) -> tuple[Array, ...]:
-        x, y = (own[k] + within_tile(sources.shift[..., k] * layout.extent[1 - k]) for k in (0, 1))
-        depth = (
-            jax.lax.stop_gradient(depth_inside(jnp.stack([x, y], -1), *layout.size))
-            * layout.analysis_scale
-        )
-        if sources.falloff is not None:
-            depth *= jnp.where(depth < 0, within_tile(sources.falloff), 1)
-        weight = within_tile(sources.weight) * visibility(depth)
-        return x, y, jnp.where(depth >= 0, weight, -weight)
+    def sample_sources(slot: Array, x: Array, y: Array) -> list[Array]:
+        """Returns the sources' pixels (sources, tiles, pixels) in each plane."""
+        return [bicubic_stored(rings[plane], slot, x, y, layout.size) for plane in layout.planes]
 
-    def sample(slot: Array, x: Array, y: Array) -> list[Array]:
-        return [bicubic_stored(rings[k], slot, x, y, layout.size) for k in layout.planes]
+    place_in_sources = functools.partial(_place_in_sources, layout=layout)
+    weighted_mean = functools.partial(_weighted_mean, layout=layout)
+    x, y, signed_weight = cpu_fusion_barrier(place_in_sources, sources, points)
+    samples = cpu_fusion_barrier(sample_sources, sources.slot[..., None], x, y)
+    offsets = _pixel_offsets(sources.offset, layout)
+    means = cpu_fusion_barrier(weighted_mean, signed_weight, samples, offsets, sources.gain)
+    is_seen = functools.reduce(jnp.maximum, signed_weight) > 0
+    return means, is_seen
 
-    def mean(signed: Array, pixels: list[Array], offsets: Array, gain: Array | None) -> list[Array]:
-        weights, gains = jnp.abs(signed), 1 if gain is None else within_tile(gain)
-        total = sum(weights)
-        scale = 1 / jax.lax.stop_gradient(
-            jnp.maximum(total, 1e-36)
-        )  # Or the gradient would square a tiny weight.
-        sums = (
-            sum(weights * (values * gains + offset))
-            for values, offset in zip(pixels, offsets, strict=True)
-        )
-        return [each * scale / jnp.maximum(total * scale, 1e-6) for each in sums]
 
-    x, y, signed = cpu_fusion_barrier(place, sources, own)
-    pixels = cpu_fusion_barrier(sample, sources.slot[..., None], x, y)
-    offsets = (
-        jnp.stack([sources.offset[..., plane].swapaxes(1, 2) for plane in layout.planes])
-        * layout.peak
-    )
-    offsets = cpu_fusion_barrier(
-        lambda each: each.reshape(-1, each.shape[-1]), offsets
-    )  # A plain matrix is multiplied fastest.
-    offsets = jnp.dot(offsets, blend(offsets.shape[-1]), precision="highest").reshape(-1, *x.shape)
-    return cpu_fusion_barrier(mean, signed, pixels, offsets, sources.gain), functools.reduce(
-        jnp.maximum, signed
-    ) > 0
+def _choose_by_vote(
+    corners: CornerPlan, corner_index: Array
+) -> tuple[Array, Array, SourceAdjustment]:
+    """Chooses for each tile the frames with the most votes from its corners.
+
+    Returns:
+        The frames (sources, tiles); 1 for those that any corner chose, and else 0,
+        (sources, 1, tiles); and their adjustment, with (4, tiles) in place of its axis of points.
+        A corner that did not choose a frame takes the mean adjustment of the corners that did.
+    """
+    frame_count = corners.weight.shape[1]
+    source_count = corners.frame.shape[1]
+
+    def fetch(table: Array) -> Array:
+        """Returns the corners' rows, as (corner's sources, 4, tiles, channels)."""
+        rows = table[corner_index].reshape(*corner_index.shape, source_count, -1)
+        return jnp.moveaxis(rows, 2, 0)
+
+    corner_frame = fetch(corners.frame)
+    is_vote_for = corner_frame == np.arange(frame_count)
+    votes = (fetch(corners.vote) * is_vote_for).sum((0, 1))  # (tiles, frames)
+    _, winners = jax.lax.top_k(votes, source_count)
+    frame = winners.T
+
+    # (tile's sources, corner's sources, 4, tiles, 1)
+    is_same = (frame[:, None, None, :, None] == corner_frame).astype(jnp.float32)
+    is_chosen = is_same.sum(1)
+
+    def for_tile_sources(table: Array) -> Array:
+        """Returns the corners' rows, as (tile's sources, 4, tiles, channels)."""
+        values = fetch(table)
+        matches = (is_same[:, source] * values[source] for source in range(source_count))
+        matched = jnp.asarray(sum(matches))
+        total_where_missing = (1 - is_chosen) * matched.sum(1, keepdims=True)
+        return matched + total_where_missing / jnp.maximum(is_chosen.sum(1, keepdims=True), 1)
+
+    offset, displacement, *scalars = jax.tree.map(for_tile_sources, corners.adjustment)
+    scalars = jax.tree.map(lambda values: values[..., 0], scalars)
+    has_votes = is_chosen[..., 0].max(1, keepdims=True)
+    return frame, has_votes, SourceAdjustment(offset, displacement, *scalars)
+
+
+def _to_nodes(values: Array, config: Config) -> Array:
+    """Interpolates values (sources, 4, ...) to a grid with about a node for each analysis pixel."""
+    tile_side = math.ceil(math.sqrt(config.canvas.area) / config.fusion.tiles)
+    places = np.linspace(0, 1, tile_side + 1)
+    matrix = bilinear_matrix(2, places, places)  # (nodes, corners)
+    return jnp.einsum("nc,sc...->sn...", matrix, values, precision="highest")
+
+
+def _pixel_matrix(side: int, layout: PlaneLayout) -> np.ndarray:
+    """Returns the matrix (side², pixels) that interpolates a square of nodes across a tile."""
+    height, width = layout.tile
+    return bilinear_matrix(side, np.arange(height) / height, np.arange(width) / width).T
+
+
+def _to_pixels(values: Array, layout: PlaneLayout) -> Array:
+    """Interpolates values (sources, 4, tiles) to (sources, tiles, pixels)."""
+    matrix = _pixel_matrix(2, layout)
+    return jnp.asarray(sum(values[:, corner, :, None] * matrix[corner] for corner in range(4)))
+
+
+def _place_in_sources(
+    sources: TileSources, points: Points, layout: PlaneLayout
+) -> tuple[Array, Array, Array]:
+    """Returns each pixel's x, y and source weight in each source, all (sources, tiles, pixels).
+
+    The weight is negated where the source did not see the pixel, which spares a fourth array.
+    """
+    height, width = layout.extent
+    x = points[0] + _to_pixels(sources.displacement[..., 0] * width, layout)
+    y = points[1] + _to_pixels(sources.displacement[..., 1] * height, layout)
+    depth = jax.lax.stop_gradient(depth_inside(jnp.stack([x, y], -1), *layout.size))
+    depth *= layout.analysis_scale
+    if sources.falloff is not None:
+        depth *= jnp.where(depth < 0, _to_pixels(sources.falloff, layout), 1)
+    weight = _to_pixels(sources.weight, layout) * visibility(depth)
+    return x, y, jnp.where(depth >= 0, weight, -weight)
+
+
+def _pixel_offsets(offset: Array, layout: PlaneLayout) -> Array:
+    """Returns `TileSources.offset` in pixel values, (layout's planes, sources, tiles, pixels)."""
+    source_count, node_count, tile_count, _ = offset.shape
+
+    def as_matrix(values: Array) -> Array:
+        """Lays values out as a plain matrix, which a CPU multiplies fastest."""
+        return values.reshape(-1, node_count)
+
+    by_plane = jnp.stack([offset[..., plane].swapaxes(1, 2) for plane in layout.planes])
+    at_nodes = cpu_fusion_barrier(as_matrix, by_plane * layout.peak)
+    matrix = _pixel_matrix(math.isqrt(node_count), layout)
+    at_pixels = jnp.dot(at_nodes, matrix, precision="highest")
+    return at_pixels.reshape(len(layout.planes), source_count, tile_count, -1)
+
+
+def _weighted_mean(
+    signed_weight: Array,
+    samples: list[Array],
+    offsets: Array,
+    gain: Array | None,
+    layout: PlaneLayout,
+) -> list[Array]:
+    """Returns the mean over sources of gain × sample + offset, (tiles, pixels) for each plane."""
+    weight = jnp.abs(signed_weight)
+    pixel_gain = 1 if gain is None else _to_pixels(gain, layout)
+    total = sum(weight)
+    # Both sides of the division are scaled up first, or its gradient would square a tiny total.
+    scale = 1 / jax.lax.stop_gradient(jnp.maximum(total, TINY_WEIGHT))
+    means = []
+    for sample, offset in zip(samples, offsets, strict=True):
+        weighted_sum = sum(weight * (sample * pixel_gain + offset))
+        means.append(weighted_sum * scale / jnp.maximum(total * scale, 1e-6))
+    return means

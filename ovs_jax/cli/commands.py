@@ -5,14 +5,13 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from ovs_jax.cli.cache import cache_compiled_code
 from ovs_jax.cli.running import progress_bar
 from ovs_jax.errors import printable
 from ovs_jax.runtime.files import check_output
 
 
 def score(options: Namespace) -> None:
-    """`ovs-jax score`."""
+    """Runs `ovs-jax score`."""
     from ovs_jax.evaluation.score_files import score_videos
 
     scores = score_videos(options.input, options.output)
@@ -24,42 +23,31 @@ def score(options: Namespace) -> None:
 
 
 def demo(options: Namespace) -> None:
-    """`ovs-jax demo`."""
-    names = (
-        Path(f"ovs-demo{f'-{number}' if number > 1 else ''}.mp4") for number in itertools.count(1)
-    )
-    output = options.output or next(
-        name for name in names if options.overwrite or not name.exists()
-    )
+    """Runs `ovs-jax demo`."""
+    output = options.output or _demo_name(options.overwrite)
     check_output(output, overwrite=options.overwrite)
     from ovs_jax.demo import FRAMES, demo_frames
     from ovs_jax.video.writer import write_rgb
 
-    cache_compiled_code()
     with progress_bar(options.quiet) as progress:
         write_rgb(demo_frames(lambda frames: progress(frames, FRAMES)), output)
     if not options.quiet:
-        print(
-            f"Wrote {printable(str(output))}: the input, the usual cropped result, and the full-frame result."
-        )
+        views = "the input, the usual cropped result, and the full-frame result"
+        print(f"Wrote {printable(str(output))}: {views}.")
 
 
 def benchmark(options: Namespace) -> int:
-    """`ovs-jax benchmark`."""
-    from ovs_jax.evaluation import benchmark
+    """Runs `ovs-jax benchmark`."""
+    from ovs_jax.evaluation.benchmark import print_quality, print_speed
 
-    cache_compiled_code()
+    clips_and_model = (options.folder, options.preset, options.weights)
     if options.speed:
-        return benchmark.print_speed(
-            options.folder, options.preset, options.weights, options.speed, options.max_frames
-        )
-    return benchmark.print_quality(
-        options.folder, options.preset, options.weights, options.max_frames
-    )
+        return print_speed(*clips_and_model, options.speed, options.max_frames, options.plugin)
+    return print_quality(*clips_and_model, options.max_frames)
 
 
 def export(options: Namespace) -> None:
-    """`ovs-jax export`."""
+    """Runs `ovs-jax export`."""
     check_output(options.output, options.workdir, overwrite=options.overwrite)
     from ovs_jax.weights.file import write_weights
     from ovs_jax.weights.load import read_model
@@ -67,3 +55,10 @@ def export(options: Namespace) -> None:
     write_weights(read_model(options.workdir), options.output, half=options.half)
     if not options.quiet:
         print(f"Wrote {printable(str(options.output))}")
+
+
+def _demo_name(overwrite: bool) -> Path:
+    """Returns ovs-demo.mp4, or the first of ovs-demo-2.mp4, ... that may be written."""
+    numbered = (Path(f"ovs-demo-{number}.mp4") for number in itertools.count(2))
+    names = itertools.chain([Path("ovs-demo.mp4")], numbered)
+    return next(name for name in names if overwrite or not name.exists())

@@ -1,13 +1,20 @@
-"""`python evaluate.py`."""
+"""Runs `python evaluate.py`."""
 
 import argparse
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from ovs_jax.cli.cache import cache_compiled_code
-from ovs_jax.cli.main import add_cluster_options, add_pipeline_options, positive
-from ovs_jax.cli.running import Parser, cluster_of, needs_train_extra, run
+from ovs_jax.cli.options import (
+    Parser,
+    add_cluster_options,
+    add_pipeline_options,
+    cluster_of,
+    positive,
+)
+from ovs_jax.cli.process import configure_process
+from ovs_jax.cli.running import import_plugins, needs_train_extra, run
 from ovs_jax.errors import InputError
 
 _EXAMPLES = """examples:
@@ -17,72 +24,54 @@ _EXAMPLES = """examples:
 """
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Evaluate, and return the exit status: 1 if any clip failed."""
+def main(arguments: Sequence[str] | None = None, *, owns_process: bool = False) -> int:
+    """Evaluates, and returns 1 if any clip failed. `cli.main.main` describes the arguments."""
+    options = _build_parser().parse_args(arguments)
+    return run("evaluate.py", lambda: _evaluate(options, owns_process))
+
+
+def _build_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="evaluate.py",
-        description="The paper's tables for NUS or any folder of clips. The same command resumes an interrupted run.",
+        description="The paper's tables for NUS or any folder of clips. The same command resumes.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add(
-        "--nus_dir",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="NUS as unpacked, or any folder of clips",
-    )
+    add_list = partial(add, nargs="+", action="extend", default=[])
+    clips = "NUS as unpacked, or any folder of clips"
+    add("--nus_dir", type=Path, required=True, metavar="DIR", help=clips)
     add("--out_dir", type=Path, default=Path("results"), metavar="DIR", help="default: results")
     add("--max_frames", type=positive, metavar="N", help="of each clip (default: all)")
     add_pipeline_options(parser)
 
-    def add_list(name: str, summary: str, **options: object) -> None:
-        add(name, nargs="+", action="extend", default=[], help=summary, **options)  # type: ignore[arg-type]
-
-    add_list(
-        "--stabilizers",
-        "dense, meshflow, dut, yu or tripod: rows for cropped, +OVS and +OVS* (default: the preset's)",
-        metavar="NAME",
-    )
-    add_list("--peers", "folders of other methods' result videos", metavar="[NAME=]DIR")
-    add(
-        "--vidstab", action="store_true", help="add a row for vid.stab; needs an ffmpeg that has it"
-    )
-    add_list("--ablations", "Table 2 and Table 3", choices=("alignment", "iterations"))
-    add_list(
-        "--checkpoints", "Table 6: workdirs or weights files, a row each", type=Path, metavar="PATH"
-    )
+    rows = "rows for cropped, +OVS and +OVS* (default: the preset's)"
+    add_list("--stabilizers", metavar="NAME", help=f"dense, meshflow, dut, yu or tripod: {rows}")
+    add_list("--peers", metavar="[NAME=]DIR", help="folders of other methods' result videos")
+    vidstab = "add a row for vid.stab; needs an ffmpeg that has it"
+    add("--vidstab", action="store_true", help=vidstab)
+    add_list("--ablations", choices=("alignment", "iterations"), help="Table 2 and Table 3")
+    checkpoints = "Table 6: workdirs or weights files, a row each"
+    add_list("--checkpoints", type=Path, metavar="PATH", help=checkpoints)
     add("--true_border", action="store_true", help="add the true-border test, with flicker")
-    add(
-        "--deepstab_dir",
-        type=Path,
-        metavar="DIR",
-        help="Table 2's PSNR and SSIM, on DeepStab or any folder of videos",
-    )
-    add(
-        "--validation_pairs",
-        type=positive,
-        default=64,
-        metavar="N",
-        help="crops from that folder (default: 64)",
-    )
+    deepstab = "Table 2's PSNR and SSIM, on DeepStab or any folder of videos"
+    add("--deepstab_dir", type=Path, metavar="DIR", help=deepstab)
+    pairs = "crops from that folder (default: 64)"
+    add("--validation_pairs", type=positive, default=64, metavar="N", help=pairs)
     add_cluster_options(parser)
-    options = parser.parse_args(arguments)
-    return run("evaluate.py", lambda: _evaluate(options))
+    return parser
 
 
-def _evaluate(options: argparse.Namespace) -> None:
+def _evaluate(options: argparse.Namespace, owns_process: bool) -> None:
+    from ovs_jax.evaluation.evaluate import Evaluation, evaluate
     from ovs_jax.runtime.devices import join
 
+    if owns_process:
+        configure_process("evaluate.py")
     join(cluster_of(options))
-    cache_compiled_code()
-    from ovs_jax.evaluation.evaluate import Evaluation, evaluate
-
-    job = Evaluation(
-        **{field.name: getattr(options, field.name) for field in dataclasses.fields(Evaluation)}
-    )
+    import_plugins(options.plugin)
+    names = [field.name for field in dataclasses.fields(Evaluation)]
     with needs_train_extra():
-        failed = evaluate(job)
+        failed = evaluate(Evaluation(**{name: getattr(options, name) for name in names}))
     if failed:
         raise InputError(f"{failed} of the runs failed; the table Failures gives their causes")

@@ -9,31 +9,28 @@ import time
 from collections.abc import Callable
 from types import FrameType
 
+_ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")  # Windows lacks the last.
 _STATUS = 130
-_CLEANING_SECONDS = (
-    5  # A repeated signal is ignored for this long, so that it cannot cut the clean-up short.
-)
+# A repeated signal is ignored for this long, so that it cannot cut the clean-up short.
+_CLEANING_SECONDS = 5
 
 
 def run_interruptibly(program: str, action: Callable[[], int]) -> int:
-    """Returns the exit status of `action`. A signal unwinds it, so that its partial files are removed."""
+    """Returns the exit status of `action`. A signal unwinds it, which removes its partial files."""
     interrupted_at = -math.inf
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         nonlocal interrupted_at
-        if _is_importing(
-            frame
-        ):  # An extension module that is interrupted while it loads can crash.
+        if _is_importing(frame):  # An extension module can crash if its loading is interrupted.
             threading.Timer(0.05, _thread.interrupt_main, [number]).start()
         elif time.monotonic() > interrupted_at + _CLEANING_SECONDS:
             interrupted_at = time.monotonic()
             raise KeyboardInterrupt
 
-    signals = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-    signals = [
-        each for each in signals if signal.getsignal(each) != signal.SIG_IGN
-    ]  # As under nohup.
-    afterwards = {each: signal.signal(each, interrupt) for each in signals}
+    ending = [number for number in signal.Signals if number.name in _ENDING_SIGNALS]
+    # One that is ignored already, as under nohup, stays so.
+    signals = [number for number in ending if signal.getsignal(number) != signal.SIG_IGN]
+    afterwards = {number: signal.signal(number, interrupt) for number in signals}
     try:
         return action()
     except KeyboardInterrupt:
@@ -41,9 +38,9 @@ def run_interruptibly(program: str, action: Callable[[], int]) -> int:
         print(f"{program}: interrupted", file=sys.stderr)
         return _STATUS
     finally:
-        for each, handler in afterwards.items():
-            if signal.getsignal(each) is interrupt:
-                signal.signal(each, handler)
+        for number, handler in afterwards.items():
+            if signal.getsignal(number) is interrupt:
+                signal.signal(number, handler)
 
 
 def _is_importing(frame: FrameType | None) -> bool:

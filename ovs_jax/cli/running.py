@@ -1,36 +1,18 @@
-"""What every command shares: one-line errors, exit statuses and the progress bar."""
+"""What every command shares: one-line errors, exit statuses, plugins and the progress bar."""
 
-import argparse
-import atexit
 import contextlib
-import gc
-import logging
-import os
+import importlib
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from ovs_jax.cli.interrupts import run_interruptibly
 from ovs_jax.errors import InputError, printable
 
-if TYPE_CHECKING:
-    from ovs_jax.runtime.devices import Cluster
-
-
-class Parser(argparse.ArgumentParser):
-    """Reports a wrong argument in one line."""
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see --help)\n")
-
 
 def run(program: str, action: Callable[[], int | None]) -> int:
-    """The exit status of `action`. A bad input or an interruption ends it with one line."""
-    logging.basicConfig(format=f"{program}: %(message)s")
-    os.environ.setdefault("SVT_LOG", "1")  # The AV1 encoder prints a banner otherwise.
-    gc.set_threshold(50_000)  # Importing and tracing make a million objects that all stay alive.
-    atexit.register(gc.freeze)  # Collecting them on the way out would take half a second.
+    """Returns the exit status of `action`. A bad input or an interruption ends it with one line."""
 
     def reporting_errors() -> int:
         try:
@@ -43,79 +25,86 @@ def run(program: str, action: Callable[[], int | None]) -> int:
 
 
 def describe_error(error: InputError | OSError) -> str:
-    """Its cause, without an error number."""
-    return (
-        f"{error.filename}: {error.strerror}"
-        if isinstance(error, OSError) and error.filename
-        else str(error)
-    )
+    """Returns an error's cause, without an error number."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
 
 
 def complain(program: str, message: str) -> None:
-    """One line on stderr."""
+    """Prints one line on stderr."""
     print(f"{program}: {printable(message)}", file=sys.stderr)
 
 
-def share_cores(*, mostly_codecs: bool) -> None:
-    """Limit the libraries' threads, before they load: the stages already run side by side."""
-    for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
-        os.environ.setdefault(name, "1")
-    if mostly_codecs:  # XLA's idle threads would spin on their cores.
-        import cv2
+def import_plugins(names: Iterable[str]) -> None:
+    """Imports the Python files and modules that --plugin names, which register their parts."""
+    for name in names:
+        if name.endswith(".py"):
+            _import_file(Path(name))
+        elif all(part.isidentifier() for part in name.split(".")):
+            _import_module(name)
+        else:
+            raise InputError(f"{name}: a plugin is a .py file, or the name of a module")
 
-        os.environ.setdefault("PJRT_NPROC", str(max(cv2.getNumberOfCPUs() // 2, 1)))
+
+def _import_file(path: Path) -> None:
+    """Imports a file as a module of its folder, where a worker process can then find it too."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    sys.path.append(str(path.resolve().parent))
+    imported = getattr(_import_module(path.stem), "__file__", None)
+    if imported is None or not path.samefile(imported):
+        raise InputError(f"{path}: another module is called {path.stem}; rename the file")
 
 
-def cluster_of(options: argparse.Namespace) -> "Cluster":
-    """What the options of `add_cluster_options` say."""
-    from ovs_jax.runtime.devices import Cluster
-
-    return Cluster(
-        options.distributed, options.coordinator, options.num_processes, options.process_id
-    )
+def _import_module(name: str) -> object:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise InputError(f"plugin {name}: there is no module {error.name}") from error
 
 
 @contextlib.contextmanager
 def needs_train_extra() -> Iterator[None]:
-    """Say how to get a missing library, instead of a traceback."""
+    """Says how to get a library that the block misses, in place of a traceback."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"{error.name} is not installed; in the project's folder, run: pip install '.[train]'"
-        ) from error
+        advice = "in the project's folder, run: pip install '.[train]'"
+        raise InputError(f"{error.name} is not installed; {advice}") from error
 
 
 @contextlib.contextmanager
 def progress_bar(quiet: bool) -> Iterator[Callable[[float, int | None], None]]:
-    """A callback that draws frames done and time left on a terminal. Nothing is drawn before its first call."""
+    """Gives a `Progress` callback that draws a bar on a terminal, from its first call on."""
     from tqdm import tqdm
 
-    layout = "{percentage:3.0f}% |{bar}| {n:.0f}/{total:.0f} frames, {remaining} left"
-    bars: list[tqdm] = []
+    bar: tqdm | None = None
     lock = threading.Lock()
 
+    def open_bar(total: int | None) -> tqdm:
+        with_total = "{percentage:3.0f}% |{bar}| {n:.0f}/{total:.0f} frames, {remaining} left"
+        return tqdm(
+            total=total,
+            bar_format=with_total if total else "{n:.0f} frames",
+            disable=quiet or not sys.stderr.isatty(),
+            leave=False,
+            mininterval=0.2,
+            delay=0.2,
+            smoothing=0.05,
+        )
+
     def advance(frames: float, total: int | None) -> None:
+        nonlocal bar
         with lock:
-            if not bars:
-                shape = layout if total else "{n:.0f} frames"
-                bars.append(
-                    tqdm(
-                        total=total,
-                        bar_format=shape,
-                        disable=quiet or not sys.stderr.isatty(),
-                        leave=False,
-                        mininterval=0.2,
-                        delay=0.2,
-                        smoothing=0.05,
-                    )
-                )
-            if total:  # A header may promise too few.
-                bars[0].total = max(total, bars[0].n + frames)
-            bars[0].update(frames)
+            if bar is None:
+                bar = open_bar(total)
+            if total:
+                bar.total = max(total, bar.n + frames)  # A header may promise too few.
+            bar.update(frames)
 
     try:
         yield advance
     finally:
-        for bar in bars:
+        if bar is not None:
             bar.close()

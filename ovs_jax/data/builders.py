@@ -1,22 +1,25 @@
-"""tensorflow-datasets builders, which need no TensorFlow. An example is a short run of JPEG frames."""
+"""Prepares a folder of videos as examples, with tensorflow-datasets but without TensorFlow.
 
-import bisect
+An example is a dict of "clip", the name of its video, and "frames", some consecutive JPEG frames.
+"""
+
 import contextlib
 import hashlib
 import io
-import itertools
 import logging
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import cv2
+import grain
 import numpy as np
 import platformdirs
 import tensorflow_datasets as tfds
 from filelock import FileLock
 from tensorflow_datasets.core import shuffle
+from tensorflow_datasets.core.utils import gcs_utils, tqdm_utils
 from tqdm import tqdm
 
 from ovs_jax.data.config import DataConfig
@@ -26,7 +29,8 @@ from ovs_jax.video.folders import find_videos
 from ovs_jax.video.source import open_source
 
 _LOG = logging.getLogger(__name__)
-_RUN = 8  # Frames in an example that pairs are drawn from.
+_PAIR_EXAMPLE_FRAMES = 8  # The most frames in an example that pairs are drawn from.
+_JPEG_QUALITY = 95
 
 
 class VideoFolder(tfds.core.GeneratorBasedBuilder):
@@ -37,30 +41,31 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
     def __init__(
         self, folder: Path, config: DataConfig, window: int | None, cache_dir: Path
     ) -> None:
-        self.folder, self.clips, self.window = folder, self.find_clips(folder), window
-        self.short_side, self.max_frames = config.short_side, config.max_frames
-        stats = [
-            (str(clip.relative_to(folder)), clip.stat().st_size, clip.stat().st_mtime_ns)
-            for clip in self.clips
-        ]
-        recipe = (stats, self.short_side, self.max_frames, window)
-        name = hashlib.sha256(repr(recipe).encode()).hexdigest()[
-            :16
-        ]  # Changed clips are prepared anew.
-        super().__init__(
-            data_dir=cache_dir,
-            config=tfds.core.BuilderConfig(name=name),
-            file_format="array_record",
-        )
+        self.folder = folder
+        self.clips = self.find_clips(folder)
+        self.window = window
+        self.short_side = config.short_side
+        self.max_frames = config.max_frames
+        builder_config = tfds.core.BuilderConfig(name=self._fingerprint())
+        super().__init__(data_dir=cache_dir, config=builder_config, file_format="array_record")
 
     def find_clips(self, folder: Path) -> list[Path]:
-        """The clips to use, in a fixed order."""
+        """Returns the clips to use, in a fixed order."""
         return find_videos(folder)
 
-    def split(self, clips: list[Path]) -> tuple[list[Path], list[Path]]:
-        """The clips for training, and those for validation."""
+    def split_clips(self, clips: list[Path]) -> tuple[list[Path], list[Path]]:
+        """Returns the clips for training, and those for validation."""
         held_out = clips[5::6] or clips[-1:]
         return [clip for clip in clips if clip not in held_out], held_out
+
+    def _fingerprint(self) -> str:
+        """Hashes the clips and the settings, so that the data set is prepared anew on a change."""
+        files = [
+            (str(clip.relative_to(self.folder)), clip.stat().st_size, clip.stat().st_mtime_ns)
+            for clip in self.clips
+        ]
+        recipe = (files, self.short_side, self.max_frames, self.window)
+        return hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]
 
     def _info(self) -> Any:
         frames = tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.bytes_))
@@ -68,122 +73,144 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
         return tfds.core.DatasetInfo(builder=self, features=features)
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+        """Makes a TFDS split of every clip, named like "train_000012".
+
+        TFDS holds a split in memory, and cannot spill it to disk without TensorFlow.
+        """
         readable = [clip for clip in self.clips if _is_long_enough(clip, self.window or 2)]
         if len(readable) < 2:
             raise InputError(
-                f"{self.folder}: training and validation need a readable clip each; found {len(readable)}"
+                f"{self.folder}: training and validation need a readable clip each; "
+                f"found {len(readable)}"
             )
-        # A split for each clip: TFDS holds a split in memory, and cannot spill it to disk without TensorFlow.
-        training, validation = self.split(readable)
+        training, validation = self.split_clips(readable)
         clips = [*training, *validation]
-        encoded = iter(
-            tqdm(parallel_map(self._encode_clip, clips), "Preparing", len(clips), unit="clip")
-        )
-        return {
-            f"{'train' if clip in training else 'validation'}_{number:06}": self._generate_examples(
-                clip, encoded
-            )
-            for number, clip in enumerate(clips)
-        }
+        encoded_clips = parallel_map(self._encode_clip, clips)
+        progress = iter(tqdm(encoded_clips, "Preparing", len(clips), unit="clip"))
+        generators = {}
+        for number, clip in enumerate(clips):
+            split = "train" if clip in training else "validation"
+            generators[f"{split}_{number:06}"] = self._generate_examples(clip, progress)
+        return generators
 
     def _generate_examples(
-        self, clip: Path, encoded: Iterator[list[bytes]]
+        self, clip: Path, encoded_clips: Iterator[list[bytes]]
     ) -> Iterator[tuple[int, dict[str, Any]]]:
-        # Windows overlap by half, and are whole.
-        length, hop, least = (
-            (self.window, self.window // 2, self.window) if self.window else (_RUN, _RUN, 2)
-        )
-        name, frames = str(clip.relative_to(self.folder)).encode(errors="replace"), next(encoded)
-        for start in range(0, len(frames) - least + 1, hop):
+        """Cuts the next of the encoded clips into examples, keyed by their first frame."""
+        if self.window:  # Windows overlap by half, and are never short.
+            length = min_length = self.window
+            hop = self.window // 2
+        else:
+            length = hop = _PAIR_EXAMPLE_FRAMES
+            min_length = 2
+        name = str(clip.relative_to(self.folder)).encode(errors="replace")
+        frames = next(encoded_clips)
+        for start in range(0, len(frames) - min_length + 1, hop):
             yield start, {"clip": name, "frames": frames[start : start + length]}
 
     def _encode_clip(self, clip: Path) -> list[bytes]:
+        """Returns a clip's readable frames as JPEG."""
         source = open_source(clip)
-        frames = [self._encode(frame) for frame in source.rgb(max_frames=self.max_frames)]
+        frames = [self._encode_frame(frame) for frame in source.rgb(max_frames=self.max_frames)]
         if damage := source.damage():
             _LOG.warning("%s: %s; using its readable frames", clip, damage)
         return frames
 
-    def _encode(self, frame: np.ndarray) -> bytes:
-        if (scale := self.short_side / min(frame.shape[:2])) < 1:
-            frame = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        return cv2.imencode(
-            ".jpg", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95]
-        )[1].tobytes()
+    def _encode_frame(self, rgb: np.ndarray) -> bytes:
+        """Shrinks an 8-bit frame (H, W, 3) to `short_side` if it is larger, and encodes it."""
+        scale = self.short_side / min(rgb.shape[:2])
+        if scale < 1:
+            rgb = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+        _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
+        return jpeg.tobytes()
 
 
 class DeepStab(VideoFolder):
-    """DeepStab (Wang et al., 2018) as distributed: the first 50 unstable clips train and the next 10 validate."""
+    """DeepStab (Wang et al., 2018): the first 50 unstable clips train, and the next 10 validate."""
 
     def find_clips(self, folder: Path) -> list[Path]:
-        return [clip for clip in find_videos(folder) if clip.parent.name.lower() == "unstable"]
+        return [clip for clip in find_videos(folder) if _is_unstable(clip)]
 
-    def split(self, clips: list[Path]) -> tuple[list[Path], list[Path]]:
+    def split_clips(self, clips: list[Path]) -> tuple[list[Path], list[Path]]:
         count = min(50, max(len(clips) * 5 // 6, 1))  # A part of the set keeps the proportion.
         return clips[:count], clips[count : count + 10]
-
-
-class Split(Sequence[Any]):
-    """The examples of several clips, read by index. `source` is the split's name and `prepare`'s arguments."""
-
-    def __init__(self, parts: list[Sequence[Any]], source: tuple[Any, ...]) -> None:
-        self._parts, self._starts = parts, list(itertools.accumulate(map(len, parts), initial=0))
-        self._source = source
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, self._source  # A worker process opens the files for itself.
-
-    def __len__(self) -> int:
-        return self._starts[-1]
-
-    def __getitem__(self, index: Any) -> Any:
-        part = bisect.bisect_right(self._starts, index) - 1
-        return self._parts[part][index - self._starts[part]]
 
 
 def prepare(
     folder: Path, config: DataConfig, window: int | None = None
 ) -> dict[str, Sequence[Any]]:
-    """The "train" and "validation" examples of a folder, prepared on first use and then read by index.
-    They are runs to draw pairs from, or runs of exactly `window` frames."""
-    is_deepstab = any(clip.parent.name.lower() == "unstable" for clip in find_videos(folder))
-    cache = (
-        Path(config.cache_dir).expanduser()
-        if config.cache_dir
-        else platformdirs.user_cache_path("ovs-jax") / "data"
-    )
-    cache.mkdir(parents=True, exist_ok=True)
-    tfds.disable_progress_bar()
-    tfds.core.utils.gcs_utils._is_gcs_disabled = (
-        True  # Otherwise a builder asks Google's bucket for its description.
-    )
-    shuffle.MAX_MEM_BUFFER_SIZE = math.inf
-    logging.getLogger("absl").setLevel(logging.ERROR)
-    # Processes that share a disk prepare once. The progress bars are on stderr; TFDS's own prints speak of downloads.
-    with FileLock(cache / "prepare.lock"), contextlib.redirect_stdout(io.StringIO()):
-        builder = (DeepStab if is_deepstab else VideoFolder)(folder, config, window, cache)
-        builder.download_and_prepare(
-            download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-        )
-    clips = sorted(builder.as_data_source().items())
-    return {
-        split: Split(
-            [runs for name, runs in clips if name.startswith(split)],
-            (split, folder, config, window),
-        )
-        for split in ("train", "validation")
-    }
+    """Opens the examples of a folder of videos, and prepares them on first use.
+
+    Args:
+        folder: DeepStab as it is distributed, or any folder of clips.
+        config: Gives the frames' size, the most to take of a clip, and where to keep them.
+        window: The exact number of frames in an example, for drawing sequences. By default
+            examples have 2 to 8, for drawing pairs.
+
+    Returns:
+        The "train" and "validation" examples, as Grain data sets. They are read by index, and can
+        be pickled for a worker process.
+    """
+    is_deepstab = any(_is_unstable(clip) for clip in find_videos(folder))
+    builder_class = DeepStab if is_deepstab else VideoFolder
+    cache_dir = _cache_dir(config)
+    cache_dir.mkdir(parents=True, exist_ok=True)
+    # The lock makes processes that share a disk prepare once.
+    with FileLock(cache_dir / "prepare.lock"), _quiet_offline_tfds():
+        builder = builder_class(folder, config, window, cache_dir)
+        download_config = tfds.download.DownloadConfig(try_download_gcs=False)
+        builder.download_and_prepare(download_config=download_config)
+        # A source is pickled with its builder. TFDS can restore its read-only one, but not ours.
+        sources = tfds.builder_from_directory(builder.data_dir).as_data_source()
+    return {split: _concatenate_clips(sources, split) for split in ("train", "validation")}
 
 
-def _reopen(split: str, *arguments: Any) -> Sequence[Any]:
-    return prepare(*arguments)[split]
+def _concatenate_clips(sources: dict[str, Any], split: str) -> Sequence[Any]:
+    """Joins the examples of a split's clips, in the order of the clips."""
+    names = sorted(name for name in sources if name.startswith(split))
+    clips = [grain.MapDataset.source(sources[name]) for name in names]
+    return cast(Sequence[Any], grain.MapDataset.concatenate(clips))
+
+
+def _cache_dir(config: DataConfig) -> Path:
+    if config.cache_dir:
+        return Path(config.cache_dir).expanduser()
+    return platformdirs.user_cache_path("ovs-jax") / "data"
+
+
+@contextlib.contextmanager
+def _quiet_offline_tfds() -> Iterator[None]:
+    """Keeps TFDS silent, offline and in memory, and restores its global settings afterwards."""
+    overrides = [
+        (tqdm_utils, "_active", False),  # Its progress bars.
+        (gcs_utils, "_is_gcs_disabled", True),  # A builder would ask Google for its description.
+        (shuffle, "MAX_MEM_BUFFER_SIZE", math.inf),  # Spilling to disk needs TensorFlow.
+    ]
+    absl_logger = logging.getLogger("absl")
+    with contextlib.ExitStack() as stack:
+        for module, name, value in overrides:
+            stack.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, value)
+        stack.callback(absl_logger.setLevel, absl_logger.level)
+        absl_logger.setLevel(logging.ERROR)
+        # TFDS prints of downloads. Our progress bar is on stderr.
+        stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        yield
+
+
+def _is_unstable(clip: Path) -> bool:
+    """Tells whether a clip lies where DeepStab keeps its shaky ones."""
+    return clip.parent.name.lower() == "unstable"
 
 
 def _is_long_enough(clip: Path, frames: int) -> bool:
+    """Tells whether a clip has this many readable frames, and warns if it does not."""
     try:
-        if sum(1 for _ in open_source(clip).rgb(max_frames=frames)) < frames:
-            raise InputError(f"{clip}: has fewer than {frames} frames")
+        readable = sum(1 for _ in open_source(clip).rgb(max_frames=frames))
     except InputError as error:
         _LOG.warning("skipping %s", error)
         return False
-    return True
+    if readable < frames:
+        _LOG.warning("skipping %s: has fewer than %d frames", clip, frames)
+    return readable >= frames

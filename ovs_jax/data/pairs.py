@@ -1,4 +1,4 @@
-"""Training pairs. Pair number n of a seed is always the same, whichever host reads it and whenever."""
+"""Training pairs. Pair number n of a seed is the same whichever process draws it, and whenever."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,66 +9,92 @@ import numpy as np
 from ovs_jax.data.config import DataConfig
 from ovs_jax.data.scenes import Scene, make_scene
 
+# A seed has independent streams of random numbers: one for each sample, and one for each epoch.
+_SAMPLE_STREAM = 0
+_SHUFFLE_STREAM = 1
+
 
 class Pair(NamedTuple):
-    """Two frames as 8-bit RGB, each with its true border."""
+    """Two nearby frames, each with its true border."""
 
-    reference: np.ndarray
+    reference: np.ndarray  # (H + 2 pad, W + 2 pad, 3), 8-bit RGB.
     neighbor: np.ndarray
 
 
 def draw_pair(
-    runs: Sequence[Any], number: int, seed: tuple[int, int], config: DataConfig, pad: int
+    examples: Sequence[Any], number: int, seed: tuple[int, int], config: DataConfig, pad: int
 ) -> Pair:
-    """A random crop of two nearby frames, from the prepared `runs` or, if there are none, from a generated scene."""
-    rng = np.random.default_rng((*seed, 0, number))
-    if not len(runs) or rng.random() < config.scenes:
-        return _generated(rng, config, pad)
-    frames = pick(runs, number, seed)
+    """Draws a random crop of two nearby frames, from an example or a generated scene.
+
+    Args:
+        examples: From `builders.prepare`. If there are none, every pair is generated.
+        number: The pair's number.
+        seed: With the number, it decides every random choice.
+        config: Gives the crop's size, the largest gap and the share of generated pairs.
+        pad: Pixels of true border on every side of the crop.
+    """
+    rng = sample_rng(seed, number)
+    if not len(examples) or rng.random() < config.scenes:
+        return _generate_pair(rng, config, pad)
+    frames = pick_frames(examples, number, seed)
     gap = rng.integers(1, min(config.gap, len(frames) - 1) + 1)
     first = rng.integers(len(frames) - gap)
-    images = [decode(frames[t]) for t in rng.permutation([first, first + gap])]
+    times = rng.permutation([first, first + gap])
+
     size = np.array(config.crop) + 2 * pad
-    if (scale := max(size / images[0].shape[:2])) > 1:  # A small clip is scaled up, not dropped.
-        larger = np.maximum(np.round(np.array(images[0].shape[:2]) * scale).astype(int), size)
-        images = [
-            cv2.resize(image, larger[::-1].tolist(), interpolation=cv2.INTER_CUBIC)
-            for image in images
-        ]
-    top, left = (int(rng.integers(room + 1)) for room in images[0].shape[:2] - size)
-    reference, neighbor = (image[top : top + size[0], left : left + size[1]] for image in images)
-    return Pair(reference, neighbor)
+    images = [_enlarge_to_hold(decode(frames[t]), size) for t in times]
+    spare_rows, spare_columns = images[0].shape[:2] - size
+    top = int(rng.integers(spare_rows + 1))
+    left = int(rng.integers(spare_columns + 1))
+    crop = np.s_[top : top + size[0], left : left + size[1]]
+    return Pair(images[0][crop], images[1][crop])
 
 
-def pick(runs: Sequence[Any], number: int, seed: tuple[int, int]) -> Sequence[bytes]:
-    """The frames of the run that sample `number` is taken from. Every pass visits the runs in a fresh order."""
-    lap, place = divmod(number, len(runs))
-    return runs[int(np.random.default_rng((*seed, 1, lap)).permutation(len(runs))[place])]["frames"]
+def sample_rng(seed: tuple[int, int], number: int) -> np.random.Generator:
+    """Returns the source of the random choices that draw sample `number`."""
+    return np.random.default_rng((*seed, _SAMPLE_STREAM, number))
+
+
+def pick_frames(examples: Sequence[Any], number: int, seed: tuple[int, int]) -> Sequence[bytes]:
+    """Returns the frames of sample `number`'s example. Every epoch visits them in a fresh order."""
+    epoch, position = divmod(number, len(examples))
+    order = np.random.default_rng((*seed, _SHUFFLE_STREAM, epoch)).permutation(len(examples))
+    return examples[int(order[position])]["frames"]
 
 
 def decode(frame: bytes) -> np.ndarray:
-    """A prepared frame as 8-bit RGB."""
+    """Decodes a frame of an example to 8-bit RGB (H, W, 3)."""
     return cv2.imdecode(np.frombuffer(frame, np.uint8), cv2.IMREAD_COLOR_RGB)
 
 
 def random_scene(
     rng: np.random.Generator, config: DataConfig, frames: int, speed: float = 1
 ) -> Scene:
-    """A generated scene of the centre's size, whose pan is scaled by `speed`."""
-    pan = rng.normal(0, (0.01, 0.003)) * config.crop[1] * speed
+    """Generates a scene of the crop's size, whose random pan is scaled by `speed`."""
+    pan_x, pan_y = rng.normal(0, (0.01, 0.003)) * config.crop[1] * speed
     return make_scene(
         int(rng.integers(2**31)),
         config.crop,
         frames,
         shake=rng.uniform(0.003, 0.03),
-        pan=(pan[0], pan[1]),
+        pan=(pan_x, pan_y),
         parallax=rng.uniform(0, 1.5),
         movers=int(rng.integers(6)),
         rolling_shutter=rng.uniform(0, 0.8),
     )
 
 
-def _generated(rng: np.random.Generator, config: DataConfig, pad: int) -> Pair:
+def _generate_pair(rng: np.random.Generator, config: DataConfig, pad: int) -> Pair:
     gap = int(rng.integers(1, config.gap + 1))
     scene = random_scene(rng, config, gap + 1)
     return Pair(scene.frame(0, pad), scene.frame(gap, pad))
+
+
+def _enlarge_to_hold(image: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Scales an image up if it is too small for a crop of this (height, width)."""
+    image_size = np.array(image.shape[:2])
+    scale = max(size / image_size)
+    if scale <= 1:
+        return image
+    height, width = np.maximum(np.round(image_size * scale).astype(int), size).tolist()
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC)

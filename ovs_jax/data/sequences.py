@@ -1,4 +1,4 @@
-"""Runs of frames to train the chained schedule on. Run number n of a seed is always the same."""
+"""Sequences to train the chained schedule on. Sequence number n of a seed is always the same."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,74 +8,133 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from ovs_jax.data.config import DataConfig
-from ovs_jax.data.pairs import decode, pick, random_scene
+from ovs_jax.data.pairs import decode, pick_frames, random_scene, sample_rng
+
+# The shares of the sequences that get each augmentation.
+_MIRRORED_SHARES = (0.5, 0.1)  # In x, and in y.
+_SHAKEN_SHARE = 0.7  # Most footage is steadier than what people stabilise.
+_DRIFTING_SHARE = 0.15
+_FLASHING_SHARE = 0.12
+_FILTER_MARGIN = 20  # Frames of noise that are dropped at both ends once it is smoothed.
 
 
 class FrameSequence(NamedTuple):
-    """Consecutive frames as 8-bit RGB, each with its true border."""
+    """Consecutive frames, each with its true border."""
 
-    frames: np.ndarray
-    real: np.ndarray  # (T, H, W), 8-bit: 0 where added shake looked outside the clip.
+    frames: np.ndarray  # (T, H, W, 3), 8-bit RGB. H and W include the rim.
+    mask: np.ndarray  # (T, H, W), 8-bit: 0 where added shake looked outside the clip, else 1.
 
 
 def draw_sequence(
-    runs: Sequence[Any], number: int, seed: tuple[int, int], config: DataConfig, rim: int
+    examples: Sequence[Any], number: int, seed: tuple[int, int], config: DataConfig, rim: int
 ) -> FrameSequence:
-    """A random view of one of the prepared `runs`, or of a generated scene. Most footage is steadier than
-    what people stabilise, so most views get shake of their own."""
-    rng = np.random.default_rng((*seed, 0, number))
-    if not len(runs) or rng.random() < config.scenes:
-        clean = random_scene(rng, config, config.frames, speed=0.3).frames(rim)
-        grainy = clean + rng.uniform(0, 2) * rng.standard_normal((*clean.shape[:3], 1), np.float32)
-        return FrameSequence(
-            np.clip(grainy + 0.5, 0, 255).astype(np.uint8), np.ones(clean.shape[:3], np.uint8)
-        )
-    images = [decode(frame) for frame in pick(runs, number, seed)]
-    if (images[0].shape[0] > images[0].shape[1]) != (config.crop[0] > config.crop[1]):
+    """Draws a random view of an example, mostly with added shake, or of a generated scene.
+
+    Args:
+        examples: From `builders.prepare`. If there are none, every sequence is generated.
+        number: The sequence's number.
+        seed: With the number, it decides every random choice.
+        config: Gives the crop's size, and the length and the share of generated sequences.
+        rim: Pixels of true border on every side of the crop.
+    """
+    rng = sample_rng(seed, number)
+    if not len(examples) or rng.random() < config.scenes:
+        return _generate_sequence(rng, config, rim)
+    images = [decode(frame) for frame in pick_frames(examples, number, seed)]
+    is_portrait = images[0].shape[0] > images[0].shape[1]
+    if is_portrait != (config.crop[0] > config.crop[1]):
         images = [cv2.transpose(image) for image in images]
-    size, whole = np.array(config.crop[::-1]) + 2 * rim, np.array(images[0].shape[1::-1])
-    step = min(1, *(whole / size))  # A small clip is scaled up, not dropped.
-    corner = np.floor(rng.random(2) * (whole - step * size + 1e-6))
-    mirror = np.where(rng.random(2) < (0.5, 0.1), -1, 1)
-    views = _shake(rng, len(images), size[0]) * (rng.random() < 0.7)
-    frames, real, blank = [], [], np.ones(images[0].shape[:2], np.uint8)
-    for image, (x, y, roll), tones in zip(images, views, _tones(rng, len(images)), strict=True):
-        image = cv2.LUT(image, tones)
-        linear = (
-            step * np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]]) * mirror
-        )
-        matrix = np.column_stack(
-            [linear, corner + step * ((size - 1) / 2 + (x, y)) - linear @ (size - 1) / 2]
-        )
-        inverse = cv2.WARP_INVERSE_MAP
-        frames.append(
-            cv2.warpAffine(
-                image, matrix, size.tolist(), None, cv2.INTER_CUBIC | inverse, cv2.BORDER_REFLECT
-            )
-        )
-        real.append(cv2.warpAffine(blank, matrix, size.tolist(), None, cv2.INTER_NEAREST | inverse))
-    return FrameSequence(np.stack(frames), np.stack(real))
+
+    view_extent = np.array(config.crop[::-1]) + 2 * rim
+    image_extent = np.array(images[0].shape[1::-1])
+    views = _draw_views(rng, len(images), view_extent, image_extent)
+    tone_curves = _draw_tone_curves(rng, len(images))
+
+    extent = view_extent.tolist()
+    cubic = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    nearest = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    ones = np.ones(images[0].shape[:2], np.uint8)
+    frames = []
+    masks = []
+    for image, view, tone_curve in zip(images, views, tone_curves, strict=True):
+        toned = cv2.LUT(image, tone_curve)
+        frame = cv2.warpAffine(toned, view, extent, flags=cubic, borderMode=cv2.BORDER_REFLECT)
+        frames.append(frame)
+        masks.append(cv2.warpAffine(ones, view, extent, flags=nearest))
+    return FrameSequence(np.stack(frames), np.stack(masks))
 
 
-def _tones(rng: np.random.Generator, count: int) -> np.ndarray:
-    """A table of levels for each frame: another contrast and tint, and sometimes an exposure that drifts
-    or flashes."""
-    drift = np.cumsum(rng.normal(0, 0.008, count)) * (rng.random() < 0.15)
-    gain = (
-        rng.uniform(0.75, 1.15)
-        * rng.uniform(0.93, 1.07, 3)
-        * np.exp(drift - drift.mean())[:, None, None, None]
-    )
-    curve = (np.arange(256)[:, None, None] / 255) ** np.exp(rng.normal(0, 0.15))
-    flash = rng.uniform(-0.15, 0.3, count) * (rng.random(count) < 0.25) * (rng.random() < 0.12)
-    return np.clip(255 * (gain * curve + flash[:, None, None, None]) + 0.5, 0, 255).astype(np.uint8)
+def _generate_sequence(rng: np.random.Generator, config: DataConfig, rim: int) -> FrameSequence:
+    """Renders a random scene, and adds grey noise to it."""
+    clean = random_scene(rng, config, config.frames, speed=0.3).frames(rim)
+    noise = rng.uniform(0, 2)  # In 8-bit levels.
+    noisy = clean + noise * rng.standard_normal((*clean.shape[:3], 1), np.float32)
+    frames = np.clip(noisy + 0.5, 0, 255).astype(np.uint8)
+    return FrameSequence(frames, np.ones(clean.shape[:3], np.uint8))
 
 
-def _shake(rng: np.random.Generator, count: int, width: int) -> np.ndarray:
-    """Shift in pixels and roll in radians for each frame: a sway with some tremor on it."""
-    waves = (
-        gaussian_filter1d(rng.standard_normal((count + 40, 3)), sigma, 0)
-        for sigma in (rng.uniform(2, 6), 1)
-    )
-    sway, tremor = (((wave - wave.mean(0)) / wave.std(0))[20:-20] for wave in waves)
-    return (sway + rng.uniform(0, 0.3) * tremor) * rng.uniform(0.002, 0.016) * (width, width, 1)
+def _draw_views(
+    rng: np.random.Generator, count: int, view_extent: np.ndarray, image_extent: np.ndarray
+) -> list[np.ndarray]:
+    """Draws a crop that may be mirrored and shaken. Extents are (width, height).
+
+    Returns:
+        For each of `count` frames, the affine matrix (2, 3) from the view's pixels to the image's.
+    """
+    scale = min(1, *(image_extent / view_extent))  # A small clip is scaled up, not dropped.
+    corner = np.floor(rng.random(2) * (image_extent - scale * view_extent + 1e-6))
+    mirror = np.where(rng.random(2) < _MIRRORED_SHARES, -1, 1)
+    shake = _draw_shake(rng, count, view_extent[0])
+    if rng.random() >= _SHAKEN_SHARE:
+        shake = np.zeros_like(shake)
+
+    view_center = (view_extent - 1) / 2
+    views = []
+    for shift_x, shift_y, roll in shake:
+        rotation = np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]])
+        linear = scale * rotation * mirror
+        center_in_image = corner + scale * (view_center + np.array([shift_x, shift_y]))
+        views.append(np.column_stack([linear, center_in_image - linear @ view_center]))
+    return views
+
+
+def _draw_shake(rng: np.random.Generator, count: int, width: int) -> np.ndarray:
+    """Draws a sway with some tremor on it, as (count, 3): x and y in pixels, roll in radians."""
+    sway = _smooth_noise(rng, count, sigma=rng.uniform(2, 6))
+    tremor = _smooth_noise(rng, count, sigma=1)
+    tremor_share = rng.uniform(0, 0.3)
+    amplitude = rng.uniform(0.002, 0.016)  # As a share of the width, and in radians.
+    return (sway + tremor_share * tremor) * amplitude * (width, width, 1)
+
+
+def _smooth_noise(rng: np.random.Generator, count: int, sigma: float) -> np.ndarray:
+    """Draws noise (count, 3) of about unit spread, smoothed over `sigma` frames."""
+    white = rng.standard_normal((count + 2 * _FILTER_MARGIN, 3))
+    smooth = gaussian_filter1d(white, sigma, axis=0)
+    standardized = (smooth - smooth.mean(axis=0)) / smooth.std(axis=0)
+    return standardized[_FILTER_MARGIN:-_FILTER_MARGIN]
+
+
+def _draw_tone_curves(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Draws another contrast and tint, and sometimes an exposure that drifts or flashes.
+
+    Returns:
+        (count, 256, 1, 3), 8-bit: a table for `cv2.LUT` for each frame.
+    """
+    log_exposure = np.cumsum(rng.normal(0, 0.008, count))
+    if rng.random() >= _DRIFTING_SHARE:
+        log_exposure = np.zeros(count)
+    exposure = np.exp(log_exposure - log_exposure.mean())
+    brightness = rng.uniform(0.75, 1.15)
+    tint = rng.uniform(0.93, 1.07, 3)
+    gamma = np.exp(rng.normal(0, 0.15))
+
+    flash_level = rng.uniform(-0.15, 0.3, count)
+    flash = np.where(rng.random(count) < 0.25, flash_level, 0)
+    if rng.random() >= _FLASHING_SHARE:
+        flash = np.zeros(count)
+
+    gain = brightness * tint * exposure[:, None, None, None]
+    curve = (np.arange(256)[:, None, None] / 255) ** gamma
+    levels = 255 * (gain * curve + flash[:, None, None, None])
+    return np.clip(levels + 0.5, 0, 255).astype(np.uint8)

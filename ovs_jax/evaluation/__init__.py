@@ -1,1 +1,1 @@
-"""Quality measures, the true-border test and the benchmark."""
+"""Runs methods over folders of clips, scores them, and writes the paper's tables."""

@@ -1,4 +1,4 @@
-"""Table 2's PSNR and SSIM: the pair aligner on the paper's validation crops."""
+"""Table 2's PSNR and SSIM, which score one alignment of the paper's validation crops."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,42 +7,42 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from ovs_jax.config import Config
+from ovs_jax.config import Config, FineConfig
 from ovs_jax.data.builders import prepare
 from ovs_jax.data.config import DataConfig
-from ovs_jax.data.pairs import draw_pair
+from ovs_jax.data.pairs import Pair, draw_pair
 from ovs_jax.evaluation.methods import Method
 from ovs_jax.geometry import Canvas
-from ovs_jax.runtime.streams import parallel_map
-from ovs_jax.training import validation
+from ovs_jax.runtime.devices import to_numpy
 from ovs_jax.training.batches import VALIDATION_SEED
-from ovs_jax.training.objectives import synthesize
-from ovs_jax.training.samples import make_sample
+from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.stages.pair_samples import make_pair_sample, synthesize, training_canvas
+from ovs_jax.training.stages.pair_validation import score_pair, summarize_pairs
+from ovs_jax.types import Model
 
-_PAD = 80
+_PAD = 80  # The paper's.
+_synthesize = jax.jit(synthesize, static_argnames="config")
 
 
 def score_crops(folder: Path, rows: Sequence[Method], pairs: int) -> dict[str, dict[str, float]]:
-    """Each row's scores on the same `pairs` crops of the folder's validation clips, over the same pixels."""
+    """Returns each row's scores on the same `pairs` crops of a folder's validation clips."""
     data = DataConfig()
-    runs = prepare(folder, data)["validation"]
-    carry = jax.jit(synthesize, static_argnames=("canvas", "pipeline"))
-    plain = Canvas(*data.crop, _PAD, 1)
-    sparse = dataclasses.replace(Config(), fine=dataclasses.replace(Config().fine, enabled=False))
+    examples = prepare(folder, data)["validation"]
+    models = {row.name: row.synthesis for row in rows if row.synthesis}
+    scores: dict[str, list[np.ndarray]] = {name: [] for name in models}
+    for number in range(pairs):
+        pair = draw_pair(examples, number, VALIDATION_SEED, data, _PAD)
+        # One estimate of the camera's motion chooses the pixels that all rows are scored on.
+        keypoints_only = Config(fine=FineConfig(enabled=False))
+        camera = make_pair_sample(pair, Canvas(*data.crop, _PAD, 1), keypoints_only).camera
+        for name, model in models.items():
+            scores[name].append(_score(pair, camera, model))
+    return {name: summarize_pairs(np.array(table)) for name, table in scores.items()}
 
-    def sums(number: int) -> list[np.ndarray]:
-        pair, results = draw_pair(runs, number, VALIDATION_SEED, data, _PAD), []
-        camera = make_sample(
-            pair, plain, sparse
-        ).camera  # So that every row scores the same pixels.
-        for model in filter(None, (row.synthesis for row in rows)):
-            canvas = dataclasses.replace(plain, stride=model.config.canvas.stride)
-            sample = make_sample(pair, canvas, model.config)
-            carried = jax.tree.map(np.asarray, carry(model.variables, sample, canvas, model.config))
-            results.append(
-                validation.judge_pair(sample._replace(camera=camera), carried, canvas).sums
-            )
-        return results
 
-    table = np.array(list(parallel_map(sums, range(pairs), workers=1)))
-    return {row.name: validation.summarize_pairs(table[:, index]) for index, row in enumerate(rows)}
+def _score(pair: Pair, camera: np.ndarray, model: Model) -> np.ndarray:
+    canvas_config = dataclasses.replace(model.config.canvas, pad=_PAD)
+    config = TrainConfig(pipeline=dataclasses.replace(model.config, canvas=canvas_config))
+    sample = make_pair_sample(pair, training_canvas(config), config.pipeline)
+    synthesized = to_numpy(_synthesize(model.variables, sample, config))
+    return score_pair(sample._replace(camera=camera), synthesized, config).row

@@ -1,123 +1,180 @@
-"""Finds the clips to evaluate, and other methods' results for them."""
+"""Finds the clips to evaluate, and the videos that other methods (peers) made of them."""
 
+import collections
+import dataclasses
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ovs_jax.errors import InputError
 from ovs_jax.video.folders import find_videos
 
 _LOG = logging.getLogger(__name__)
-CATEGORIES = ("Regular", "QuickRotation", "Zooming", "Parallax", "Crowd", "Running")
-_CATEGORY = "|".join(
-    name.replace("R", "[ _-]?R") if name == "QuickRotation" else name for name in CATEGORIES
-)
-BUNDLED = "Bundled"
+
+_NUS_CATEGORIES = ("Regular", "QuickRotation", "Zooming", "Parallax", "Crowd", "Running")
+_CATEGORY_PATTERN = "|".join(_NUS_CATEGORIES).replace("QuickRotation", "Quick[ _-]?Rotation")
+_NO_CATEGORY = "Clips"  # For files that lie directly in the folder.
+
+# NUS ships the result of Bundled Camera Paths (Liu et al., 2013) for `N.avi` as `Nstb.avi`.
+_BUNDLED = "Bundled"
+_BUNDLED_STEM = re.compile(r"(\d+)stb", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class EvaluationClip:
-    """One input, and the result videos that other methods made of it."""
+    """One input video, and the videos that other methods made of it."""
 
-    __test__ = False
     category: str
-    name: str  # The file's stem.
+    name: str  # The file's stem, or its relative path if the category has two with that stem.
     path: Path
-    peers: dict[str, Path] = field(default_factory=dict)
+    peers: dict[str, Path] = field(default_factory=dict)  # By the method's name.
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The category and the name, which together identify the clip."""
+        return self.category, self.name
+
+    @property
+    def label(self) -> str:
+        """The clip as `Category/name`."""
+        return "/".join(self.key)
+
+
+class _Match(NamedTuple):
+    """A clip that a peer's video is named after."""
+
+    clip: EvaluationClip
+    suffix: str  # What follows the clip's name in the video's, if anything.
 
 
 def find_clips(folder: Path) -> list[EvaluationClip]:
-    """The clips of NUS as people unpack it, of any other folder, or one file. `Nstb.avi` is the Bundled
-    method's result for `N.avi`, never an input."""
-    root, videos = (folder.parent, [folder]) if folder.is_file() else (folder, find_videos(folder))
-    results = {
-        (path.parent, path.stem[:-3]): path
-        for path in videos
-        if re.fullmatch(r"\d+stb", path.stem, re.I)
-    }
-    inputs = [path for path in videos if path not in results.values()]
+    """Finds the input clips, with NUS's Bundled results attached to them as peers.
+
+    Args:
+        folder: NUS as people unpack it, any other folder of videos, or one video.
+
+    Returns:
+        At least one clip.
+    """
+    root = folder.parent if folder.is_file() else folder
+    videos = [folder] if folder.is_file() else find_videos(folder)
+    bundled = _bundled_results(videos)
+    inputs = [path for path in videos if path not in bundled.values()]
     clips = []
     for path in inputs:
-        bundled = results.pop((path.parent, path.stem), None)
-        clips.append(
-            EvaluationClip(
-                _category(path, root), path.stem, path, {BUNDLED: bundled} if bundled else {}
-            )
-        )
-    for orphan in results.values():
+        result = bundled.pop((path.parent, path.stem), None)
+        peers = {_BUNDLED: result} if result else {}
+        clips.append(EvaluationClip(_category(path, root), path.stem, path, peers))
+    for orphan in bundled.values():
         _LOG.warning("%s: a Bundled result without its input; ignored", orphan)
     if not clips:
         raise InputError(f"{folder}: holds no input clips")
-    # Two files may share a category and a stem; their paths then tell them apart.
-    names = [(clip.category, clip.name) for clip in clips]
-    return [
-        clip
-        if names.count(name) == 1
-        else EvaluationClip(
-            clip.category, clip.path.relative_to(root).as_posix(), clip.path, clip.peers
-        )
-        for clip, name in zip(clips, names, strict=True)
-    ]
+    return _with_unique_names(clips, root)
 
 
-def attach_peers(clips: list[EvaluationClip], folders: Iterable[str]) -> None:
-    """Add the result videos in each `DIR` or `NAME=DIR` to the clips that they belong to.
+def attach_peers(clips: Sequence[EvaluationClip], folders: Iterable[str]) -> None:
+    """Adds other methods' videos to the `peers` of the clips that they are named after.
 
-    A result is `Category/clip.ext`, `Category_clip.ext`, or `clip.ext` where only one clip has that name. Text
-    after the clip's name, as in `Regular_0_meshflow.mp4`, names the method; otherwise the folder does.
+    A video is `Category/clip.ext`, `Category_clip.ext`, or `clip.ext` where only one clip has that
+    name. Its method is named by `NAME=`, or else by the text after the clip's name, as in
+    `Regular_0_meshflow.mp4`, or else by the folder.
+
+    Args:
+        clips: The clips, which are changed in place.
+        folders: Each is `DIR` or `NAME=DIR`.
     """
-    for entry in folders:
-        label, _, place = (
-            ("", "", entry) if Path(entry).exists() or "=" not in entry else entry.partition("=")
-        )
-        folder, matched = Path(place), 0
-        for path in find_videos(folder):
-            found = _match(path, folder, clips)
-            if found is None:
-                _LOG.warning("%s: belongs to no single clip; ignored", path)
-                continue
-            clip, suffix = found
-            method = label or suffix or folder.resolve().name
-            if clip.peers.setdefault(method, path) != path:
-                raise InputError(
-                    f"{path} and {clip.peers[method]} are both {method}'s result for {clip.category}/{clip.name}"
-                )
-            matched += 1
-        if not matched:
-            raise InputError(f"{folder}: none of its videos is named after a clip")
+    for argument in folders:
+        if Path(argument).exists() or "=" not in argument:
+            _attach_folder(clips, Path(argument), given_name="")
+        else:
+            name, _, folder = argument.partition("=")
+            _attach_folder(clips, Path(folder), given_name=name)
+
+
+def _bundled_results(videos: Iterable[Path]) -> dict[tuple[Path, str], Path]:
+    """Returns the Bundled method's videos, by the folder and the stem of their inputs."""
+    results = {}
+    for path in videos:
+        if match := _BUNDLED_STEM.fullmatch(path.stem):
+            results[path.parent, match[1]] = path
+    return results
+
+
+def _with_unique_names(clips: Sequence[EvaluationClip], root: Path) -> list[EvaluationClip]:
+    """Names by their paths the clips that share both a category and a stem."""
+    counts = collections.Counter(clip.key for clip in clips)
+    renamed = []
+    for clip in clips:
+        name = clip.name if counts[clip.key] == 1 else clip.path.relative_to(root).as_posix()
+        renamed.append(dataclasses.replace(clip, name=name))
+    return renamed
 
 
 def _category(path: Path, root: Path) -> str:
-    within = path.parent.relative_to(root)
-    for part in (*reversed(within.parts), root.resolve().name):
-        if re.fullmatch(_CATEGORY, part, re.I):
-            return _spelt(part)
-    return within.as_posix() if within.parts else "Clips"
+    """Returns the innermost NUS category that a video lies in, or else its folder below `root`."""
+    subfolder = path.parent.relative_to(root)
+    for name in (*reversed(subfolder.parts), root.resolve().name):
+        if re.fullmatch(_CATEGORY_PATTERN, name, re.IGNORECASE):
+            return _canonical_category(name)
+    return subfolder.as_posix() if subfolder.parts else _NO_CATEGORY
 
 
-def _spelt(category: str) -> str:
-    return next(
-        name for name in CATEGORIES if name.lower() == re.sub("[ _-]", "", category).lower()
-    )
+def _canonical_category(spelling: str) -> str:
+    """Returns NUS's name for a category, such as `QuickRotation` for `quick_rotation`."""
+    letters = re.sub("[ _-]", "", spelling).lower()
+    return next(name for name in _NUS_CATEGORIES if name.lower() == letters)
 
 
-def _match(
-    path: Path, folder: Path, clips: list[EvaluationClip]
-) -> tuple[EvaluationClip, str] | None:
-    category, stem = _category(path, folder), path.stem
-    if prefix := re.match(f"({_CATEGORY})[ _-]", stem, re.I):
-        category, stem = _spelt(prefix[1]), stem[prefix.end() :]
-    found = []
+def _attach_folder(clips: Sequence[EvaluationClip], folder: Path, given_name: str) -> None:
+    """Attaches the videos of one folder. `given_name` is the `NAME` of `NAME=DIR`, or empty."""
+    attached = 0
+    for path in find_videos(folder):
+        match = _match_clip(path, folder, clips)
+        if match is None:
+            _LOG.warning("%s: belongs to no single clip; ignored", path)
+            continue
+        method = given_name or match.suffix or folder.resolve().name
+        first = match.clip.peers.setdefault(method, path)
+        if first != path:
+            label = match.clip.label
+            raise InputError(f"{path} and {first} are both {method}'s result for {label}")
+        attached += 1
+    if not attached:
+        raise InputError(f"{folder}: none of its videos is named after a clip")
+
+
+def _match_clip(path: Path, folder: Path, clips: Sequence[EvaluationClip]) -> _Match | None:
+    """Returns the clip whose name covers most of a video's, or None if there is no single one."""
+    category = _category(path, folder)
+    stem = path.stem
+    prefix = re.match(f"({_CATEGORY_PATTERN})[ _-]", stem, re.IGNORECASE)
+    if prefix:
+        category = _canonical_category(prefix[1])
+        stem = stem[prefix.end() :]
+
+    matches = []
     for clip in clips:
-        name = "|".join(map(re.escape, (clip.path.stem, f"{clip.category}_{clip.path.stem}")))
-        for text, fits in (
-            (stem, category in (clip.category, "Clips")),
-            (path.stem, category == "Clips" or prefix),
-        ):
-            if fits and (match := re.fullmatch(f"(?:{name})(?:[ _.-](.+)|(stb))?", text, re.I)):
-                found.append((clip, match[1] or ""))
-                break
-    shortest = [each for each in found if len(each[1]) == min(len(suffix) for _, suffix in found)]
-    return shortest[0] if len(shortest) == 1 else None
+        suffix = None
+        if category in (clip.category, _NO_CATEGORY):
+            suffix = _suffix_after_name(stem, clip)
+        if suffix is None and prefix:  # The prefix may be part of the clip's name.
+            suffix = _suffix_after_name(path.stem, clip)
+        if suffix is not None:
+            matches.append(_Match(clip, suffix))
+
+    shortest = min((len(match.suffix) for match in matches), default=0)
+    best = [match for match in matches if len(match.suffix) == shortest]
+    return best[0] if len(best) == 1 else None
+
+
+def _suffix_after_name(stem: str, clip: EvaluationClip) -> str | None:
+    """Returns what follows the clip's name in `stem`, or None if it is not named after the clip."""
+    bare = re.escape(clip.path.stem)
+    qualified = re.escape(f"{clip.category}_{clip.path.stem}")
+    match = re.fullmatch(f"(?:{bare}|{qualified})(?:[ _.-](.+)|stb)?", stem, re.IGNORECASE)
+    if match is None:
+        return None
+    return match[1] or ""

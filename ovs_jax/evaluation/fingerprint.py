@@ -1,4 +1,4 @@
-"""What a result depends on, so that one made in any other way is never reused."""
+"""Digests of all that a result depends on, so that one made in another way is never reused."""
 
 import functools
 import hashlib
@@ -9,21 +9,22 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from ovs_jax.config import Config
 from ovs_jax.evaluation.dataset import EvaluationClip
 from ovs_jax.evaluation.methods import Method
 from ovs_jax.evaluation.vidstab import ffmpeg
-from ovs_jax.runtime.jit import source_digest
+from ovs_jax.runtime.source import source_digest
 from ovs_jax.types import Model
+
+_PACKAGES = ("ovs-jax", "jax", "flax", "numpy", "opencv-python-headless", "av")
 
 
 @functools.cache
 def versions() -> dict[str, str]:
-    """The software and the device."""
+    """Returns the software's versions, the kind of device, and a digest of our source."""
+    packages = {name: metadata.version(name) for name in _PACKAGES}
     return {
-        **{
-            name: metadata.version(name)
-            for name in ("ovs-jax", "jax", "flax", "numpy", "opencv-python-headless", "av")
-        },
+        **packages,
         "python": platform.python_version(),
         "device": jax.local_devices()[0].device_kind,
         "code": source_digest(),
@@ -31,33 +32,40 @@ def versions() -> dict[str, str]:
 
 
 def weights_digest(model: Model) -> str | None:
-    """A digest of the networks' values; None if there are none."""
-    digest, leaves = hashlib.sha256(), jax.tree.leaves(model.variables)
+    """Returns a digest of a model's weights, or None if it has no networks."""
+    leaves = jax.tree.leaves(model.variables)
+    if not leaves:
+        return None
+    digest = hashlib.sha256()
     for leaf in leaves:
         digest.update(np.asarray(leaf).tobytes())
-    return digest.hexdigest()[:16] if leaves else None
+    return digest.hexdigest()[:16]
 
 
 def fingerprint(clip: EvaluationClip, method: Method, max_frames: int | None) -> str:
-    """A name for this method's result on this clip's contents."""
-    files = [clip.path, clip.peers[method.name]] if method.kind == "peer" else [clip.path]
-    models = [
-        model and (model.config, weights_digest(model)) for model in (method.host, method.synthesis)
-    ]
-    peer = ffmpeg("-version") if method.kind == "vidstab" else None
-    facts = (
+    """Returns the cache key of a method's result on the first `max_frames` frames of a clip."""
+    videos = [clip.path]
+    if method.kind == "peer":
+        videos.append(clip.peers[method.name])
+    ffmpeg_version = ffmpeg("-version") if method.kind == "vidstab" else None
+    dependencies = (
         versions(),
-        [_contents(path, path.stat().st_ctime_ns) for path in files],
+        [_file_digest(path, path.stat().st_ctime_ns) for path in videos],
         method.kind,
-        method.border,
-        models,
-        peer,
+        method.crop_mode,
+        [_model_identity(method.stabilizer), _model_identity(method.synthesis)],
+        ffmpeg_version,
         max_frames,
     )
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr(dependencies).encode()).hexdigest()[:32]
+
+
+def _model_identity(model: Model | None) -> tuple[Config, str | None] | None:
+    return None if model is None else (model.config, weights_digest(model))
 
 
 @functools.lru_cache(64)
-def _contents(path: Path, changed: int) -> str:
+def _file_digest(path: Path, change_time_ns: int) -> str:
+    """Returns a file's digest. The time only keys the memo, so a changed file is read again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

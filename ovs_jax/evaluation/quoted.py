@@ -1,16 +1,12 @@
-"""Figures from the paper (Xu, Zhang and Tao, 2021), on NUS. They are quoted, never measured here."""
+"""The figures that the paper (Xu, Zhang and Tao, 2021) reports on NUS. None is measured here."""
 
-Triple = tuple[float, float, float]  # Cropping, distortion, stability.
+PaperScores = tuple[float, float, float]  # Cropping, distortion, stability.
 
-FIVE_CATEGORIES = (
-    "Regular",
-    "QuickRotation",
-    "Parallax",
-    "Crowd",
-    "Running",
-)  # The paper leaves Zooming out.
+# The categories of NUS that the paper averages over. It leaves Zooming out.
+FIVE_CATEGORIES = ("Regular", "QuickRotation", "Parallax", "Crowd", "Running")
 
-TABLE_1: dict[str, Triple] = {
+# Means over the five categories.
+TABLE_1: dict[str, PaperScores] = {
     "DIFRINT": (0.949, 0.854, 0.823),
     "PWStabNet": (0.877, 0.924, 0.830),
     "PWStabNet+OVS": (0.959, 0.957, 0.832),
@@ -25,8 +21,8 @@ TABLE_1: dict[str, Triple] = {
     "DUT+OVS*": (0.999, 0.944, 0.849),
 }
 
-# The supplement's rows for DIFRINT and the paper's main host, in the order of `FIVE_CATEGORIES`.
-TABLE_5: dict[str, tuple[Triple, ...]] = {
+# The supplement's rows for DIFRINT and DUT, in the order of `FIVE_CATEGORIES`.
+TABLE_5: dict[str, tuple[PaperScores, ...]] = {
     "DIFRINT": (
         (0.939, 0.934, 0.838),
         (0.953, 0.633, 0.826),
@@ -57,7 +53,7 @@ TABLE_5: dict[str, tuple[Triple, ...]] = {
     ),
 }
 
-# The three metrics, then PSNR and SSIM on DeepStab's validation crops.
+# The stages of alignment: `PaperScores`, then PSNR and SSIM on DeepStab's validation crops.
 TABLE_2: dict[str, tuple[float, ...]] = {
     "one homography": (0.961, 0.904, 0.845, 15.71, 0.74),
     "coarse only": (0.961, 0.917, 0.848, 17.66, 0.61),
@@ -65,15 +61,16 @@ TABLE_2: dict[str, tuple[float, ...]] = {
     "coarse and fine": (0.967, 0.926, 0.847, 22.84, 0.82),
 }
 
-TABLE_3: dict[str, Triple] = {
+# The rounds of the iterative schedule.
+TABLE_3: dict[str, PaperScores] = {
     "0 iterations": (0.867, 0.895, 0.845),
     "5 iterations": (0.938, 0.930, 0.847),
     "10 iterations": (0.967, 0.926, 0.847),
     "15 iterations": (0.970, 0.925, 0.847),
 }
 
-# On Regular alone, by the weights of L_G and L_M.
-TABLE_6: dict[str, Triple] = {
+# On Regular alone, by the weights of the edge loss L_G and the mask loss L_M.
+TABLE_6: dict[str, PaperScores] = {
     "edges 2, mask 1.5": (0.987, 0.963, 0.852),
     "edges 2, mask 2.5": (0.989, 0.960, 0.849),
     "edges 1.5, mask 2": (0.989, 0.961, 0.851),

@@ -1,18 +1,32 @@
 """The HTML report: one file, with no scripts and nothing to fetch."""
 
+import base64
 import html
 import itertools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ovs_jax.errors import printable
 from ovs_jax.evaluation import methods
-from ovs_jax.evaluation.runner import Record
-from ovs_jax.evaluation.summary import PAPER, VIEWER, clip_table
+from ovs_jax.evaluation.paper_tables import QUOTED_MARK, single_clip_table
+from ovs_jax.evaluation.records import Record, clip_key
 from ovs_jax.evaluation.table import Table
+from ovs_jax.metrics.scores import ClipMeasures
+
+_MAX_PATH_POINTS = 400
+_MAX_THUMBNAIL_SIDE = 400  # Pixels.
+_JPEG_QUALITY = 70
+
+# Where a plot's curves lie, in the units of its 560×184 view box.
+_PLOT_LEFT = 45
+_PLOT_WIDTH = 505
+_PLOT_MIDDLE = 85
+_PLOT_HALF_HEIGHT = 75
+_PLOT_AXES = '<path d="M45 5V165H550" fill="none" stroke="#999"/>'
 
 _COLORS = ("#888888", "#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _STYLE = """
@@ -21,7 +35,8 @@ body { max-width: 1180px; margin: 2em auto; padding: 0 1em }
 h2 { margin-top: 1.8em; font-size: 1.15em }
 .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2em .7em; border-bottom: 1px solid #e3e3e3; text-align: right; white-space: nowrap }
+th, td { padding: .2em .7em; border-bottom: 1px solid #e3e3e3; \
+text-align: right; white-space: nowrap }
 th { border-bottom-color: #555 }
 .name { text-align: left }
 tr.quoted { color: #777; font-style: italic }
@@ -32,109 +47,139 @@ img { display: block; max-width: 280px; max-height: 280px }
 svg { width: 560px; max-width: 100%; font-size: 11px }
 summary { cursor: pointer; font-weight: 600; margin-top: 1.2em }
 """
+_HEAD = (
+    '<head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    f"<title>Stabilisation results</title><style>{_STYLE}</style></head>"
+)
+
+
+def make_view(measures: ClipMeasures) -> dict[str, Any]:
+    """Returns what the report shows of one result, ready for JSON, to be its record's "view".
+
+    Args:
+        measures: The measures of the result's frames.
+
+    Returns:
+        Under "path", up to 400 points (x, y) of the camera path, in pixels. Under "worst", for
+        each measure, the worst "frame"'s number and its thumbnail as a "jpeg" in base 64.
+    """
+    stride = 1 + len(measures.per_frame) // _MAX_PATH_POINTS
+    path = measures.camera_path()[::stride, :2]
+    worst = {
+        measure: {"frame": frame.number, "jpeg": _thumbnail(frame.rgb)}
+        for measure, frame in measures.worst_frames.items()
+    }
+    return {"path": path.round(1).tolist(), "worst": worst}
 
 
 def html_report(
-    tables: Sequence[Table], records: Sequence[Record], about: Mapping[str, Any]
+    tables: Sequence[Table], records: Sequence[Record], provenance: Mapping[str, Any]
 ) -> str:
-    """The tables, then each clip with its camera paths and worst frames, then the versions and settings."""
-    parts = [
-        "<h1>Stabilisation results</h1>",
-        *(f"<h2>{_text(table.title)}</h2>{_table(table)}" for table in tables),
-        "<h2>Clips</h2>",
-    ]
-    for (category, name), group in itertools.groupby(
-        records, lambda record: (record["category"], record["clip"])
-    ):
-        rows = [record for record in group if record["table"] != methods.BORDER]
-        shown = [record for record in rows if "view" in record and record["table"] == methods.MAIN]
-        table = clip_table("", rows, PAPER + VIEWER)
-        table = Table("", table.header[2:], [row[2:] for row in table.rows])
-        plots = "".join(_plot(shown, axis) for axis in (0, 1) if shown)
-        worst = "".join(
-            _frame(record, kind)
-            for record in shown
-            for kind in record["view"]["worst"]
-            if record["method"] != methods.INPUT or kind == "jitter"
-        )
-        heading = f"<summary>{_text(category)} / {_text(name)}</summary>"
-        figures = f'<div class="row">{plots}</div><div class="row">{worst}</div>'
-        parts.append(f"<details open>{heading}{_table(table)}{figures}</details>")
-    parts.append(
-        f"<h2>Versions and settings</h2><pre>{html.escape(json.dumps(about, indent=2))}</pre>"
-    )
-    head = (
-        '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        f"<title>Stabilisation results</title><style>{_STYLE}</style>"
-    )
-    return (
-        f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n'
-        + "\n".join(parts)
-        + "\n</body></html>\n"
-    )
+    """Returns the page: the tables, a section for each clip, and then the versions and settings."""
+    lines = ["<!doctype html>", f'<html lang="en">{_HEAD}<body>', "<h1>Stabilisation results</h1>"]
+    for table in tables:
+        lines.append(f"<h2>{_escape(table.title)}</h2>{_table(table)}")
+    lines.append("<h2>Clips</h2>")
+    for (category, name), clip_records in itertools.groupby(records, clip_key):
+        lines.append(_clip_section(category, name, list(clip_records)))
+    settings = html.escape(json.dumps(provenance, indent=2))
+    lines.append(f"<h2>Versions and settings</h2><pre>{settings}</pre>")
+    lines.append("</body></html>")
+    return "\n".join(lines) + "\n"
 
 
-def _text(text: str) -> str:
+def _thumbnail(rgb: np.ndarray) -> str:
+    """Returns a small JPEG of an 8-bit picture, in base 64."""
+    scale = min(_MAX_THUMBNAIL_SIDE / max(rgb.shape), 1)
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    small = cv2.resize(bgr, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    _, jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
+    return base64.b64encode(jpeg.tobytes()).decode()
+
+
+def _escape(text: str) -> str:
     return html.escape(printable(text))
 
 
 def _table(table: Table) -> str:
-    def row(cells: Sequence[str], tag: str) -> str:
-        kind = ' class="quoted"' if any(cell.endswith("(quoted)") for cell in cells) else ""
-        opening = (
-            f'<{tag} class="name">' if k < table.labels else f"<{tag}>" for k in range(len(cells))
-        )
-        return (
-            f"<tr{kind}>"
-            + "".join(
-                f"{start}{_text(cell)}</{tag}>" for start, cell in zip(opening, cells, strict=True)
-            )
-            + "</tr>"
-        )
-
-    body = row(table.header, "th") + "".join(row(cells, "td") for cells in table.rows)
-    return f'<div class="wide"><table>{body}</table></div>' + "".join(
-        f'<p class="note">{_text(note)}</p>' for note in table.notes
-    )
+    cell_attributes = table.by_alignment(' class="name"', "")
+    rows = [_table_row(table.header, "th", cell_attributes)]
+    rows += [_table_row(cells, "td", cell_attributes) for cells in table.rows]
+    notes = [f'<p class="note">{_escape(note)}</p>' for note in table.notes]
+    return f'<div class="wide"><table>{"".join(rows)}</table></div>{"".join(notes)}'
 
 
-def _plot(records: Sequence[Record], axis: int) -> str:
-    """Each method's camera path on one axis, centred on its own mean."""
+def _table_row(cells: Sequence[str], tag: str, cell_attributes: Sequence[str]) -> str:
+    is_quoted = any(cell.endswith(QUOTED_MARK) for cell in cells)
+    row = '<tr class="quoted">' if is_quoted else "<tr>"
+    for cell, attributes in zip(cells, cell_attributes, strict=True):
+        row += f"<{tag}{attributes}>{_escape(cell)}</{tag}>"
+    return row + "</tr>"
+
+
+def _clip_section(category: str, name: str, records: Sequence[Record]) -> str:
+    """Returns one clip's scores, and the camera paths and worst frames of its main methods."""
+    heading = f"<summary>{_escape(category)} / {_escape(name)}</summary>"
+    table = _table(single_clip_table(records))
+    shown = [record for record in records if "view" in record and record["table"] == methods.MAIN]
+    plots = ""
+    if shown:
+        plots += _path_plot(shown, axis=0, title="Horizontal path, pixels")
+        plots += _path_plot(shown, axis=1, title="Vertical path, pixels")
+    frames = ""
+    for record in shown:
+        for measure in record["view"]["worst"]:
+            if record["method"] != methods.INPUT or measure == "jitter":  # It has no distortion.
+                frames += _worst_frame(record, measure)
+    figures = f'<div class="row">{plots}</div><div class="row">{frames}</div>'
+    return f"<details open>{heading}{table}{figures}</details>"
+
+
+def _path_plot(records: Sequence[Record], axis: int, title: str) -> str:
+    """Plots one axis of each record's camera path, centred on its mean."""
     paths = [np.array(record["view"]["path"])[:, axis] for record in records]
     paths = [path - path.mean() for path in paths]
-    reach, frames = (
-        max(max(np.abs(path).max() for path in paths), 1),
-        max(record["frames"] for record in records),
-    )
-    lines, legend = [], []
+    amplitude = max(1, *(np.abs(path).max() for path in paths))  # Pixels.
+    frames = max(record["frames"] for record in records)
+
+    curves = []
+    legend = []
     for record, path, color in zip(records, paths, itertools.cycle(_COLORS), strict=False):
-        xs, ys = (
-            45 + np.linspace(0, 505 * record["frames"] / frames, len(path)),
-            85 - 75 * path / reach,
-        )
-        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-        lines.append(
-            f'<polyline points="{points}" fill="none" stroke="{color}" stroke-width="1.3"/>'
-        )
-        legend.append(f'<span style="color:{color}">&#9632;</span>&nbsp;{_text(record["method"])}')
-    ticks = (
-        (40, 14, f"{reach:.0f}"),
-        (40, 89, "0"),
-        (40, 162, f"{-reach:.0f}"),
-        (52, 178, "0"),
-        (550, 178, f"frame {frames}"),
-    )
-    labels = "".join(
-        f'<text x="{x}" y="{y}" text-anchor="end" fill="#555">{text}</text>' for x, y, text in ticks
-    )
-    title = f"{('Horizontal', 'Vertical')[axis]} path, pixels"
-    axes = '<path d="M45 5V165H550" fill="none" stroke="#999"/>'
-    svg = f'<svg viewBox="0 0 560 184" role="img" aria-label="{title}">{axes}{labels}{"".join(lines)}</svg>'
-    return f'<figure style="max-width:560px">{svg}<figcaption>{title}: {" ".join(legend)}</figcaption></figure>'
+        xs = _PLOT_LEFT + np.linspace(0, _PLOT_WIDTH * record["frames"] / frames, len(path))
+        ys = _PLOT_MIDDLE - _PLOT_HALF_HEIGHT * path / amplitude
+        curves.append(_polyline(xs, ys, color))
+        swatch = f'<span style="color:{color}">&#9632;</span>'
+        legend.append(f"{swatch}&nbsp;{_escape(record['method'])}")
+
+    drawing = _PLOT_AXES + _tick_labels(amplitude, frames) + "".join(curves)
+    svg = f'<svg viewBox="0 0 560 184" role="img" aria-label="{title}">{drawing}</svg>'
+    caption = f"<figcaption>{title}: {' '.join(legend)}</figcaption>"
+    return f'<figure style="max-width:560px">{svg}{caption}</figure>'
 
 
-def _frame(record: Record, kind: str) -> str:
-    worst = record["view"]["worst"][kind]
-    caption = _text(f"{record['method']}: worst {kind}, frame {worst['frame']}")
+def _polyline(xs: np.ndarray, ys: np.ndarray, color: str) -> str:
+    points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
+    return f'<polyline points="{points}" fill="none" stroke="{color}" stroke-width="1.3"/>'
+
+
+def _tick_labels(amplitude: float, frames: int) -> str:
+    """Labels the vertical axis from -`amplitude` to `amplitude`, and the other up to `frames`."""
+
+    def label(text: str, x: int, y: int) -> str:
+        return f'<text x="{x}" y="{y}" text-anchor="end" fill="#555">{text}</text>'
+
+    labels = [
+        label(f"{amplitude:.0f}", x=40, y=14),
+        label("0", x=40, y=89),
+        label(f"{-amplitude:.0f}", x=40, y=162),
+        label("0", x=52, y=178),
+        label(f"frame {frames}", x=550, y=178),
+    ]
+    return "".join(labels)
+
+
+def _worst_frame(record: Record, measure: str) -> str:
+    worst = record["view"]["worst"][measure]
+    caption = _escape(f"{record['method']}: worst {measure}, frame {worst['frame']}")
     image = f'<img alt="{caption}" src="data:image/jpeg;base64,{html.escape(worst["jpeg"])}">'
     return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"

@@ -4,28 +4,27 @@ import logging
 from pathlib import Path
 
 from ovs_jax.errors import InputError
-from ovs_jax.metrics.scores import WIDTH, Scores, score
+from ovs_jax.metrics.per_frame import WIDTH
+from ovs_jax.metrics.scores import Scores, score
 from ovs_jax.video.source import Source, open_source
 
 _LOG = logging.getLogger(__name__)
 
 
 def score_videos(original: Path, result: Path) -> Scores:
-    """The measures of `result`, over the frames that both files have."""
-    sources = open_source(original), open_source(result)
-    scores = score(*(source.rgb(max_width=WIDTH) for source in sources))
-    for source in sources:
-        require_whole(source)
+    """Scores the video `result` against `original`, over the frames that both have."""
+    original_source = open_source(original)
+    result_source = open_source(result)
+    scores = score(original_source.rgb(max_width=WIDTH), result_source.rgb(max_width=WIDTH))
+    require_undamaged(original_source)
+    require_undamaged(result_source)
     if scores["unpaired"]:
-        _LOG.warning(
-            "the videos differ in length by %d frames; the first %d are scored",
-            scores["unpaired"],
-            scores["frames"],
-        )
+        message = "the videos differ in length by %d frames; the first %d are scored"
+        _LOG.warning(message, scores["unpaired"], scores["frames"])
     return scores
 
 
-def require_whole(source: Source) -> None:
-    """Refuse a file in which reading met damage: frames after a lost one would be held against the wrong ones."""
+def require_undamaged(source: Source) -> None:
+    """Refuses a video if reading it met damage, since a lost frame mispairs all later ones."""
     if damage := source.damage():
         raise InputError(f"{source.path}: {damage}")

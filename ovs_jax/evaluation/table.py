@@ -1,4 +1,7 @@
-"""A table of text, and its forms for the terminal, Markdown, LaTeX and CSV. Names in it stay plain text in each."""
+"""A table of text, and its forms for the terminal, Markdown, LaTeX and CSV.
+
+Cells can hold file names, so every form escapes whatever it would otherwise take as markup.
+"""
 
 import csv
 import io
@@ -8,106 +11,117 @@ from typing import Any, NamedTuple
 
 from ovs_jax.errors import printable
 
-_LATEX = {
+_MARKDOWN_SPECIALS = re.compile(r"([\\`*_\[\]<>|&~$])")
+_LATEX_ESCAPES = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "[": "{[}",
+    "[": "{[}",  # At the start of a row, this and the next would extend the `\\` before it.
     "*": "{*}",
+    "&": r"\&",
+    "%": r"\%",
+    "$": r"\$",
+    "#": r"\#",
+    "_": r"\_",
+    "{": r"\{",
+    "}": r"\}",
 }
+_FORMULA_STARTS = ("=", "+", "-", "@")  # A spreadsheet runs a cell that starts with one of these.
 
 
 class Table(NamedTuple):
-    """The first `labels` columns are names, and the rest are figures."""
+    """A table whose cells are already text."""
 
     title: str
     header: list[str]
     rows: list[list[str]]
-    labels: int = 1
-    notes: tuple[str, ...] = ()
+    label_columns: int = 1  # This many columns are names, aligned left. The rest are figures.
+    notes: tuple[str, ...] = ()  # Paragraphs that go below it.
+
+    def by_alignment(self, left: str, right: str) -> list[str]:
+        """Returns `left` for each column of names, and `right` for each column of figures."""
+        columns = range(len(self.header))
+        return [left if column < self.label_columns else right for column in columns]
 
 
-def figure(value: float | None, digits: int = 3) -> str:
-    """A number for a cell, or a dash where there is none."""
+def format_number(value: float | None, digits: int = 3) -> str:
+    """Formats a number for a cell, with a dash where there is none."""
     return "-" if value is None else f"{value:.{digits}f}"
 
 
 def as_text(table: Table) -> str:
-    """Aligned columns."""
-    lines = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    body = (
-        "  ".join(
-            cell.ljust(width) if k < table.labels else cell.rjust(width)
-            for k, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in lines
-    )
-    return "\n".join([table.title, *body, *map(printable, table.notes)]) + "\n"
+    """Formats a table as aligned columns."""
+    rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    alignments = table.by_alignment("<", ">")
+    lines = [table.title]
+    for row in rows:
+        columns = zip(row, alignments, widths, strict=True)
+        cells = [f"{cell:{alignment}{width}}" for cell, alignment, width in columns]
+        lines.append("  ".join(cells).rstrip())
+    lines += map(printable, table.notes)
+    return "\n".join(lines) + "\n"
 
 
 def as_markdown(table: Table) -> str:
-    """A heading, a pipe table and its notes."""
-
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", printable(text))
-
-    rule = ["---" if k < table.labels else "---:" for k in range(len(table.header))]
-    rows = [list(map(escaped, row)) for row in (table.header, *table.rows)]
-    lines = [f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:])]
-    return (
-        "\n\n".join([f"## {escaped(table.title)}", "\n".join(lines), *map(escaped, table.notes)])
-        + "\n"
-    )
+    """Formats a table as a heading, a pipe table and its notes."""
+    header, *body = [list(map(_escape_markdown, row)) for row in (table.header, *table.rows)]
+    rule = table.by_alignment("---", "---:")
+    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
+    heading = f"## {_escape_markdown(table.title)}"
+    paragraphs = [heading, "\n".join(lines), *map(_escape_markdown, table.notes)]
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def as_latex(table: Table) -> str:
-    """A `table` environment that needs no package."""
-
-    def escaped(text: str) -> str:
-        return re.sub(
-            r"[\\~^<>|\[*&%$#_{}]",
-            lambda match: _LATEX.get(match[0], "\\" + match[0]),
-            printable(text),
-        )
-
-    header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in (table.header, *table.rows))
-    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
-    caption = escaped(" ".join([table.title + ".", *table.notes]))
-    tabular = [
-        rf"\begin{{tabular}}{{{columns}}}",
+    """Formats a table as a `table` environment that needs no package."""
+    caption = _escape_latex(" ".join([f"{table.title}.", *table.notes]))
+    alignments = "".join(table.by_alignment("l", "r"))
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{{alignments}}}",
         r"\hline",
-        header,
+        _latex_row(table.header),
         r"\hline",
-        *rows,
+        *map(_latex_row, table.rows),
         r"\hline",
         r"\end{tabular}",
+        r"\end{table}",
     ]
-    return (
-        "\n".join(
-            [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", *tabular, r"\end{table}"]
-        )
-        + "\n"
-    )
+    return "\n".join(lines) + "\n"
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """Values at full precision. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-
-    def cell(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        return (
-            "'" + printable(value)
-            if value.lstrip().startswith(("=", "+", "-", "@"))
-            else printable(value)
-        )
-
+    """Formats rows of raw values as CSV, with numbers at full precision."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [header, *([cell(value) for value in row] for row in rows)]
-    )
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow(map(_escape_csv, row))
     return text.getvalue()
+
+
+def _escape_markdown(text: str) -> str:
+    return _MARKDOWN_SPECIALS.sub(r"\\\1", printable(text))
+
+
+def _escape_latex(text: str) -> str:
+    return "".join(_LATEX_ESCAPES.get(char, char) for char in printable(text))
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    return " & ".join(map(_escape_latex, cells)) + r" \\"
+
+
+def _escape_csv(value: Any) -> Any:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith(_FORMULA_STARTS):
+        return "'" + printable(value)
+    return printable(value)

@@ -1,112 +1,109 @@
-"""Several results for one clip, which share its analysis and its warps: cropped, with OVS, and with OVS*."""
+"""A clip's cropped, +OVS and +OVS* results, which share its analysis and its warps."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 import cv2
 import jax
 import numpy as np
 
 from ovs_jax.config import FusionConfig, SynthesisConfig
-from ovs_jax.frames import Clip, Frame, Levels
+from ovs_jax.evaluation.methods import CropMode
+from ovs_jax.frames import rgb_clip
+from ovs_jax.pipeline.analyze import analyze
 from ovs_jax.pipeline.bars import picture_size
-from ovs_jax.pipeline.clips import Output, analyze_frames, canvas_for, render_planned
 from ovs_jax.pipeline.controls import Controls
+from ovs_jax.pipeline.decode import decode, with_pixels
 from ovs_jax.pipeline.framing import common_bars
+from ovs_jax.pipeline.record import Records
+from ovs_jax.pipeline.render import render
+from ovs_jax.pipeline.stabilize import apply_warps, smooth_camera
 from ovs_jax.pipeline.zoom import Rectangle, largest_rectangle, zoomed
-from ovs_jax.runtime.streams import Spool, prefetch
-from ovs_jax.stabilizers import find_stabilizer
+from ovs_jax.runtime.spool import Spool
 from ovs_jax.types import Model
-from ovs_jax.warps.file import outside
-
-# "cropped" zooms to the largest rectangle that every frame fills by itself; "ovs" to the largest that its
-# neighbours help it fill; "ovs*" keeps the full frame, and gives unseen pixels their nearest seen one.
-Border = Literal["cropped", "ovs", "ovs*"]
+from ovs_jax.warps.meshes import outside
 
 
 class Variants:
-    """Renders RGB frames, taken as 30 a second. What results share waits in temporary files, not in memory."""
+    """Renders one clip of RGB frames in several ways. What they share waits in temporary files."""
 
     def __init__(self, frames: Callable[[], Iterable[np.ndarray]]) -> None:
-        def planes() -> Iterator[Frame]:
-            return (
-                Frame(index / 30, tuple(cv2.split(frame))) for index, frame in enumerate(frames())
-            )
-
-        self._clip = Clip(planes, next(planes()).planes[0].shape, Levels(255, (0, 0, 0)))
+        self._clip = rgb_clip(frames)
         self._bars = common_bars(self._clip)
-        self._kept: dict[Any, Spool] = {}
-        self._ever_unseen: dict[Any, np.ndarray] = {}
+        self._size = picture_size(self._clip.size, self._bars)
+        self._spools: dict[Hashable, Spool] = {}
+        self._ever_unseen: dict[Hashable, np.ndarray] = {}
 
     def close(self) -> None:
-        """Remove the temporary files."""
-        for kept in self._kept.values():
-            kept.close()
+        """Removes the temporary files."""
+        for spool in self._spools.values():
+            spool.close()
 
     def render(
-        self, host: Model, synthesis: Model, border: Border
+        self, stabilizer: Model, synthesis: Model, crop_mode: CropMode
     ) -> Iterator[tuple[np.ndarray, float]]:
-        """Each frame as `host` stabilises it and `synthesis` fills it, and the share of it that no frame saw."""
-        size, key = (
-            picture_size(self._clip.size, self._bars),
-            (_identity(host), _identity(synthesis)),
-        )
-        part = None
-        if border == "cropped":
-            ever_outside = np.zeros(size, bool)
-            for warp in self._warps(host):
-                ever_outside |= outside(warp, size)
-            part = largest_rectangle(~ever_outside)
-            synthesis = host._replace(
-                config=dataclasses.replace(
-                    host.config, synthesis=SynthesisConfig(), fusion=FusionConfig()
-                )
-            )
-        elif border == "ovs":
+        """Yields each frame (H, W, 3), and the share of it that no frame saw.
+
+        Args:
+            stabilizer: The pipeline that finds the warps.
+            synthesis: The pipeline that fills the border.
+            crop_mode: How much of the result is shown.
+        """
+        key = (_identity(stabilizer), _identity(synthesis))
+        shown = None
+        if crop_mode == "cropped":
+            shown = self._always_inside(stabilizer)
+            synthesis = _with_cheap_border(stabilizer)
+        elif crop_mode == "ovs":
             if key not in self._ever_unseen:
-                sum(1 for _ in self.render(host, synthesis, "ovs*"))
-            part = largest_rectangle(~self._ever_unseen[key])
-        ever_unseen = np.zeros(size, bool)
-        for frame, unseen in self._render(host, synthesis, part):
-            ever_unseen |= unseen
-            yield cv2.merge(frame.planes), float(unseen.mean())
-        if part is None:
+                for _ in self.render(stabilizer, synthesis, "ovs*"):
+                    pass
+            shown = largest_rectangle(~self._ever_unseen[key])
+
+        warps = self._warps(stabilizer)
+        if shown is not None:
+            warps = (zoomed(warp, shown) for warp in warps)
+        records = with_pixels(apply_warps(self._analyzed(synthesis), warps), self._clip)
+        ever_unseen = np.zeros(self._size, bool)
+        for record in render(records, self._clip, Controls(synthesis)):
+            ever_unseen |= record.unseen
+            yield cv2.merge(record.frame.planes), float(record.unseen.mean())
+        if shown is None:
             self._ever_unseen[key] = ever_unseen
 
-    def _render(self, host: Model, synthesis: Model, part: Rectangle | None) -> Output:
-        warps = (warp if part is None else zoomed(warp, part) for warp in self._warps(host))
-        plan = ((step.link, warp) for warp, step in zip(warps, self._steps(synthesis), strict=True))
-        return render_planned(
-            self._clip.frames(), self._clip, self._bars, plan, Controls(synthesis)
-        )
+    def _always_inside(self, stabilizer: Model) -> Rectangle:
+        """Returns the largest rectangle that every frame fills by itself."""
+        ever_outside = np.zeros(self._size, bool)
+        for warp in self._warps(stabilizer):
+            ever_outside |= outside(warp, self._size)
+        return largest_rectangle(~ever_outside)
 
-    def _steps(self, model: Model) -> Iterator[Any]:
-        key = ("steps", _identity(model.for_pairs()))
-        return self._keep(
-            key,
-            lambda: analyze_frames(
-                prefetch(self._clip.frames(), ahead=4), self._clip, self._bars, model
-            ),
-        )
+    def _analyzed(self, model: Model) -> Records:
+        def compute() -> Records:
+            decoded = decode(self._clip, lambda index, frame: self._bars)
+            return analyze(decoded, self._clip, Controls(model))
+
+        return self._remember(("motion", _identity(model.for_pairs())), compute)
 
     def _warps(self, model: Model) -> Iterator[np.ndarray]:
-        stabilizer, canvas = (
-            find_stabilizer(model.config.stabilizer.name),
-            canvas_for(self._clip, self._bars, model),
-        )
-        moves = self._keep(
-            ("moves", _identity(model)), lambda: stabilizer(self._steps(model), canvas, model)
-        )
-        return (move.warp for move in moves)
+        def compute() -> Iterator[np.ndarray]:
+            records = smooth_camera(self._analyzed(model), self._clip, Controls(model))
+            return (record.move.warp for record in records)
 
-    def _keep(self, key: Any, make: Callable[[], Iterable[Any]]) -> Iterator[Any]:
-        if key not in self._kept:
-            self._kept[key] = Spool(make())
-        return iter(self._kept[key])
+        return self._remember(("warps", _identity(model)), compute)
+
+    def _remember(self, key: Hashable, compute: Callable[[], Iterable]) -> Iterator:
+        if key not in self._spools:
+            self._spools[key] = Spool(compute())
+        return iter(self._spools[key])
 
 
-def _identity(model: Model) -> Any:
-    return model.config, tuple(
-        id(jax.tree.leaves(model.variables[name])[0]) for name in model.config.networks()
-    )
+def _with_cheap_border(model: Model) -> Model:
+    """Returns a pipeline that fills its border by formula, for a result that will not show it."""
+    config = dataclasses.replace(model.config, synthesis=SynthesisConfig(), fusion=FusionConfig())
+    return model._replace(config=config)
+
+
+def _identity(model: Model) -> Hashable:
+    """Returns a key that is equal for models with one config and the very same arrays."""
+    return model.config, tuple(map(id, jax.tree.leaves(model.variables)))

@@ -1,4 +1,4 @@
-"""vid.stab, the peer to beat, run with its defaults through the `ffmpeg` program."""
+"""Runs the baseline vid.stab, with its defaults, through the `ffmpeg` program."""
 
 import shutil
 import subprocess
@@ -10,41 +10,55 @@ import numpy as np
 
 from ovs_jax.errors import InputError
 
+_RAW_RGB = ("-f", "rawvideo", "-pix_fmt", "rgb24")
+
 
 def require_vidstab() -> None:
-    """Refuse at once if there is no `ffmpeg` with vid.stab."""
+    """Raises `InputError` unless an `ffmpeg` with vid.stab is on the PATH."""
     if not shutil.which("ffmpeg") or b"vidstabdetect" not in ffmpeg("-filters"):
-        raise InputError(
-            "this needs an ffmpeg with vid.stab on the PATH; Debian's and Ubuntu's have it"
-        )
+        message = "this needs an ffmpeg with vid.stab on the PATH; Debian's and Ubuntu's have it"
+        raise InputError(message)
 
 
 def ffmpeg(*arguments: str | Path, folder: Path | None = None) -> bytes:
-    """Run `ffmpeg` in `folder`, and return what it writes to standard output."""
+    """Runs `ffmpeg` in `folder`, and returns what it writes to standard output."""
     command = ["ffmpeg", "-nostdin", "-v", "error", "-y", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, cwd=folder, check=False)
-    if done.returncode:
-        raise InputError(
-            f"ffmpeg failed: {done.stderr.decode(errors='replace').strip().rpartition(chr(10))[2]}"
-        )
-    return done.stdout
+    process = subprocess.run(command, capture_output=True, cwd=folder, check=False)
+    if process.returncode:
+        last_line = process.stderr.decode(errors="replace").strip().split("\n")[-1]
+        raise InputError(f"ffmpeg failed: {last_line}")
+    return process.stdout
 
 
 def run_vidstab(source: Sequence[str | Path], target: Sequence[str | Path], folder: Path) -> None:
-    """Both passes, given ffmpeg's arguments for the input and for the output."""
+    """Runs both of vid.stab's passes.
+
+    Args:
+        source: ffmpeg's arguments for the input.
+        target: ffmpeg's arguments for the output.
+        folder: The working directory, where the first pass leaves its motions for the second.
+    """
     ffmpeg(*source, "-an", "-vf", "format=yuv420p,vidstabdetect", "-f", "null", "-", folder=folder)
     ffmpeg(*source, "-an", "-vf", "format=yuv420p,vidstabtransform", *target, folder=folder)
 
 
 def vidstab_frames(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """vid.stab's result for RGB frames at 30 a second, with no compression on the way."""
-    with tempfile.TemporaryDirectory() as name:
-        folder, raw = Path(name), ("-f", "rawvideo", "-pix_fmt", "rgb24")
+    """Stabilises frames with vid.stab, through raw files so that nothing is compressed.
+
+    Args:
+        frames: At least one frame, (height, width, 3) in 8-bit RGB, taken as 30 a second.
+
+    Yields:
+        The stabilised frames, in the same format.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
         with (folder / "in.rgb").open("wb") as file:
             for frame in frames:
                 file.write(frame.tobytes())
-        size = f"{frame.shape[1]}x{frame.shape[0]}"
-        run_vidstab((*raw, "-s", size, "-r", "30", "-i", "in.rgb"), (*raw, "out.rgb"), folder)
+        height, width = frame.shape[:2]
+        source = (*_RAW_RGB, "-s", f"{width}x{height}", "-r", "30", "-i", "in.rgb")
+        run_vidstab(source, (*_RAW_RGB, "out.rgb"), folder)
         with (folder / "out.rgb").open("rb") as file:
             while data := file.read(frame.size):
                 yield np.frombuffer(data, np.uint8).reshape(frame.shape)

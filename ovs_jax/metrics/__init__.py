@@ -1,1 +1,1 @@
-"""Measures of a result, taken from its pixels alone. Nothing here imports JAX."""
+"""Measures of a stabilised video, computed from its pixels alone with NumPy and OpenCV."""

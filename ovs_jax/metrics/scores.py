@@ -1,4 +1,4 @@
-"""The measures of a stabilised clip, taken from its pixels alone. docs/evaluation.md defines them."""
+"""Scores a stabilised clip against its input. docs/evaluation.md defines the measures."""
 
 import array
 import itertools
@@ -6,172 +6,152 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from ovs_jax.errors import InputError
-from ovs_jax.metrics import tracking
+from ovs_jax.metrics.per_frame import WIDTH, FrameMeasures, FramePair, measure_frame, pair_frames
 from ovs_jax.runtime.streams import parallel_map, with_neighbors
 
-WIDTH = 640  # Lengths are reported in pixels at this width.
-_SWAY_SIGMA, _SWAY_MARGIN = 8, 16  # Frames.
-_STILL = (
-    0.25  # Pixels. A path that moves less has a spectrum of tracking noise, and counts as stable.
-)
+_SWAY_SIGMA = 8  # Frames.
+_SWAY_MARGIN = 16  # Frames left out at each end, where the smoothing is one-sided.
+_LOW_FREQUENCIES = 5  # How many of a path's lowest non-zero frequencies count as stable motion.
+# Pixels. A path that moves less has a spectrum of tracking noise, and counts as stable.
+_MIN_PATH_DEVIATION = 0.25
 
 Scores = dict[str, float | None]  # None where a clip is too short or too bare for a measure.
 
 
-class FrameMeasures(NamedTuple):
-    """What one output frame adds to the scores. NaN marks what could not be measured."""
+class WorstFrame(NamedTuple):
+    """The output frame that does worst by one measure."""
 
-    scale: float
-    distortion: float
-    jitter: float
-    dx: float  # The centre's motion to the next frame,
-    dy: float
-    turn: float  # and the rotation, in radians.
-    holes: float
-    detail: float
-    input_detail: float
+    number: int  # From 0.
+    rgb: np.ndarray  # (height, width, 3), 8-bit.
 
 
-class Measured(NamedTuple):
-    """A clip's frames, measured."""
+class ClipMeasures(NamedTuple):
+    """The measures of every frame of a clip."""
 
-    rows: np.ndarray  # One `FrameMeasures` a frame.
+    per_frame: np.ndarray  # (frames, fields), with a column for each field of `FrameMeasures`.
     unpaired: int  # Frames at the end of one stream that the other lacks.
-    worst: dict[
-        str, tuple[int, np.ndarray]
-    ]  # By "jitter" and "distortion": the frame's number and its picture.
+    worst_frames: dict[str, WorstFrame]  # By "jitter" and "distortion", where they were measured.
+
+    def column(self, field: str) -> np.ndarray:
+        """Returns one field of `FrameMeasures` for every frame, with shape (frames,)."""
+        return self.per_frame[:, FrameMeasures._fields.index(field)]
+
+    def camera_path(self) -> np.ndarray:
+        """Returns the output's accumulated motion, (frames, 3): x and y in pixels, then radians."""
+        columns = [self.column(field) for field in ("shift_x", "shift_y", "rotation")]
+        motions = np.nan_to_num(np.stack(columns, axis=1)[:-1])
+        return np.cumsum(np.vstack([np.zeros(3), motions]), axis=0)
 
 
 def score(originals: Iterable[np.ndarray], results: Iterable[np.ndarray]) -> Scores:
-    """Score a stream of RGB output frames against the stream of input frames."""
-    return summarize(measure(originals, results))
+    """Scores a stream of output frames against its input frames, as `measure_clip` takes them."""
+    return summarize(measure_clip(originals, results))
 
 
-def measure(originals: Iterable[np.ndarray], results: Iterable[np.ndarray]) -> Measured:
-    """Measure each frame, holding only a few at a time. The output may have any size; it is resized to the input's."""
-    unpaired, rows, worst, badness = (
-        0,
-        array.array("d"),
-        {},
-        {"jitter": -math.inf, "distortion": -math.inf},
-    )
+def measure_clip(originals: Iterable[np.ndarray], results: Iterable[np.ndarray]) -> ClipMeasures:
+    """Measures every frame that both streams have, holding only a few frames at a time.
 
-    def pairs() -> Iterator[_Pair]:
+    Args:
+        originals: The input frames, (height, width, 3) in 8-bit RGB.
+        results: The output frames in 8-bit RGB. They may have any size, and are resized to match.
+
+    Returns:
+        The measures of the frames, for `summarize`.
+    """
+    unpaired = 0
+
+    def pairs() -> Iterator[FramePair]:
         nonlocal unpaired
         for original, result in itertools.zip_longest(originals, results):
             if original is None or result is None:
                 unpaired += 1
             else:
-                yield _pair(original, result)
+                yield pair_frames(original, result)
 
-    measured = parallel_map(
-        lambda triple: (_measure_frame(*triple), triple[1].picture), with_neighbors(pairs())
-    )
-    for index, (row, picture) in enumerate(measured):
-        rows.extend(row)
-        for name, value in (("jitter", row.jitter), ("distortion", -row.distortion)):
-            if value > badness[name]:
-                badness[name], worst[name] = value, (index, picture)
-    return Measured(np.reshape(rows, (-1, len(FrameMeasures._fields))), unpaired, worst)
+    values = array.array("d")
+    worst_frames = {}
+    worst_errors = {"jitter": -math.inf, "distortion": -math.inf}
+    measured = parallel_map(_measure_window, with_neighbors(pairs()))
+    for number, (measures, rgb) in enumerate(measured):
+        values.extend(measures)
+        errors = {"jitter": measures.jitter, "distortion": -measures.distortion}
+        for name, error in errors.items():
+            if error > worst_errors[name]:
+                worst_errors[name] = error
+                worst_frames[name] = WorstFrame(number, rgb)
+    per_frame = np.reshape(values, (-1, len(FrameMeasures._fields)))
+    return ClipMeasures(per_frame, unpaired, worst_frames)
 
 
-def summarize(measured: Measured) -> Scores:
-    """A clip's scores from the measures of its frames."""
-    rows = measured.rows
-    if not len(rows):
+def summarize(clip: ClipMeasures) -> Scores:
+    """Reduces the measures of a clip's frames to its scores."""
+    frames = len(clip.per_frame)
+    if not frames:
         raise InputError("there are no frames to score")
-    column = dict(zip(FrameMeasures._fields, rows.T, strict=True))
-    matched, tracked = np.isfinite(column["scale"]), np.isfinite(column["jitter"])
-    path = camera_path(rows)
-    moving = np.isfinite(column["dx"]).any()
-    translation, rotation = _low_share(path[:, :2]), _low_share(path[:, 2:] * WIDTH / 2)
-    off_course = (path - gaussian_filter1d(path, _SWAY_SIGMA, axis=0, mode="nearest"))[
-        _SWAY_MARGIN:-_SWAY_MARGIN, :2
-    ]
+    scale = clip.column("scale")
+    jitter = clip.column("jitter")
+    matched = np.isfinite(scale)
+    tracked = np.isfinite(jitter)
+    has_path = np.isfinite(clip.column("shift_x")).any()
+    path = clip.camera_path()
+    stabilities = _stabilities(path)
     scores = {
-        "cropping": np.mean(1 / column["scale"][matched]) if matched.any() else None,
-        "distortion": np.min(column["distortion"][matched]) if matched.any() else None,
-        "stability": min(translation, rotation) if moving else None,
-        "stability_mean": (translation + rotation) / 2 if moving else None,
-        "jitter": np.mean(column["jitter"][tracked]) if tracked.any() else None,
-        "sway": np.sqrt(np.mean(np.sum(off_course**2, 1))) if moving and len(off_course) else None,
-        "holes": np.mean(column["holes"]),
+        "cropping": np.mean(1 / scale[matched]) if matched.any() else None,
+        "distortion": np.min(clip.column("distortion")[matched]) if matched.any() else None,
+        "stability": min(stabilities) if has_path else None,
+        "stability_mean": np.mean(stabilities) if has_path else None,
+        "jitter": np.mean(jitter[tracked]) if tracked.any() else None,
+        "sway": _sway(path) if has_path else None,
+        "holes": np.mean(clip.column("holes")),
         "unmatched": 1 - matched.mean(),
-        "untracked": 1 - tracked[1:-1].mean() if len(rows) > 2 else None,
-        "sharpness": column["detail"].sum() / column["input_detail"].sum()
-        if column["input_detail"].any()
-        else None,
+        "untracked": 1 - tracked[1:-1].mean() if frames > 2 else None,
+        "sharpness": _sharpness(clip),
     }
-    return {
-        "frames": len(rows),
-        "unpaired": measured.unpaired,
-        **{name: None if value is None else float(value) for name, value in scores.items()},
-    }
+    as_floats = {name: None if value is None else float(value) for name, value in scores.items()}
+    return {"frames": frames, "unpaired": clip.unpaired, **as_floats}
 
 
-def camera_path(rows: np.ndarray) -> np.ndarray:
-    """The output's accumulated (x, y, rotation) at each frame."""
-    steps = rows[:-1, [FrameMeasures._fields.index(name) for name in ("dx", "dy", "turn")]]
-    return np.cumsum(np.vstack([np.zeros(3), np.nan_to_num(steps)]), 0)
+def _measure_window(
+    window: tuple[FramePair | None, FramePair, FramePair | None],
+) -> tuple[FrameMeasures, np.ndarray]:
+    """Returns the measures of the middle frame of three, and its picture."""
+    previous, current, following = window
+    return measure_frame(previous, current, following), current.result_rgb
 
 
-def laplacian(gray: np.ndarray) -> np.ndarray:
-    """The fine detail at each pixel of an 8-bit grey picture."""
-    return np.abs(cv2.Laplacian(gray, cv2.CV_16S))
+def _stabilities(path: np.ndarray) -> tuple[float, float]:
+    """Returns the stability of a camera path's translation, and that of its rotation."""
+    translation = path[:, :2]
+    rotation = path[:, 2:] * WIDTH / 2  # As the pixels that it moves the frame's side by.
+    return _low_frequency_share(translation), _low_frequency_share(rotation)
 
 
-class _Pair(NamedTuple):
-    original: np.ndarray  # Grey.
-    result: np.ndarray  # Grey, at the original's size.
-    holes: float
-    picture: np.ndarray  # The result as it was given.
-
-
-def _pair(original: np.ndarray, result: np.ndarray) -> _Pair:
-    def black(image: np.ndarray) -> float:
-        return cv2.countNonZero(cv2.inRange(image, np.zeros(3), np.zeros(3))) / (image.size / 3)
-
-    first, second = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (original, result))
-    if second.shape != first.shape:
-        method = cv2.INTER_AREA if second.size > first.size else cv2.INTER_CUBIC
-        second = cv2.resize(second, first.shape[::-1], interpolation=method)
-    return _Pair(first, second, max(black(result) - black(original), 0), result)
-
-
-def _measure_frame(before: _Pair | None, now: _Pair, after: _Pair | None) -> FrameMeasures:
-    height, width = now.result.shape
-    center, to_unit = np.array([(width - 1) / 2, (height - 1) / 2, 1]), WIDTH / width
-    corners = tracking.find_corners(now.result)
-    scale = distortion = jitter = dx = dy = turn = math.nan
-    if (homography := tracking.match_frames(now.original, now.result, corners)) is not None:
-        mapped = homography @ center
-        jacobian = (
-            homography[:2, :2] - np.outer(mapped[:2] / mapped[2], homography[2, :2])
-        ) / mapped[2]
-        larger, smaller = np.linalg.svd(jacobian, compute_uv=False)
-        scale, distortion = math.sqrt(larger * smaller), smaller / larger
-    if after is not None:
-        ahead, kept = tracking.track(now.result, after.result, corners)
-        if (motion := tracking.fit_similarity(corners[kept], ahead[kept])) is not None:
-            dx, dy = (motion @ center - center)[:2] * to_unit
-            turn = math.atan2(motion[1, 0], motion[0, 0])
-        if before is not None:
-            behind, kept_too = tracking.track(now.result, before.result, corners[kept])
-            if kept_too.any():
-                bend = (ahead[kept] + behind - 2 * corners[kept])[kept_too]
-                jitter = float(np.median(np.linalg.norm(bend, axis=1))) * to_unit
-    details = (cv2.mean(laplacian(gray))[0] for gray in (now.result, now.original))
-    return FrameMeasures(scale, distortion, jitter, dx, dy, turn, now.holes, *details)
-
-
-def _low_share(signals: np.ndarray) -> float:
-    """The share of the energy in the five lowest non-zero frequencies."""
-    if np.sqrt(signals.var(0).sum()) < _STILL:
+def _low_frequency_share(signals: np.ndarray) -> float:
+    """Returns the share of the energy of (frames, axes) in the lowest non-zero frequencies."""
+    deviation = np.sqrt(signals.var(axis=0).sum())
+    if deviation < _MIN_PATH_DEVIATION:
         return 1.0
-    energy = (np.abs(np.fft.rfft(signals, axis=0)[1:]) ** 2).sum(1)
-    return float(energy[:5].sum() / energy.sum())
+    spectrum = np.fft.rfft(signals, axis=0)[1:]
+    energy = (np.abs(spectrum) ** 2).sum(axis=1)
+    return float(energy[:_LOW_FREQUENCIES].sum() / energy.sum())
+
+
+def _sway(path: np.ndarray) -> float | None:
+    """Returns the RMS distance of a camera path from its smoothed self, in pixels."""
+    smoothed = gaussian_filter1d(path, _SWAY_SIGMA, axis=0, mode="nearest")
+    offsets = (path - smoothed)[_SWAY_MARGIN:-_SWAY_MARGIN, :2]
+    if not len(offsets):
+        return None
+    return np.sqrt(np.mean(np.sum(offsets**2, axis=1)))
+
+
+def _sharpness(clip: ClipMeasures) -> float | None:
+    """Returns the output's detail over the input's, or None if the input has none."""
+    input_detail = clip.column("input_detail")
+    if not input_detail.any():
+        return None
+    return clip.column("detail").sum() / input_detail.sum()

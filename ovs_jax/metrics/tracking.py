@@ -1,106 +1,82 @@
-"""Point matching for the measures. It shares nothing with the pipeline's own motion analysis."""
+"""Corner tracking and robust motion fits for the measures.
 
-from collections.abc import Iterator
+This shares no code with the pipeline's motion analysis, so that the pipeline cannot hide its errors
+from the measures. Points are (x, y) in pixels, and pictures are 8-bit grey.
+"""
 
 import cv2
 import numpy as np
 
-_ROUND_TRIP = 0.5  # Pixels.
-_LEAST_MATCHES = 12
-_MOST_MISMATCH = 25  # Mean absolute difference over a tracked window, in 8-bit levels.
+MIN_MATCHES = 12  # For an affine map or a homography.
+_MIN_SIMILARITY_MATCHES = 6
+_MAX_ROUND_TRIP_ERROR = 0.5  # Pixels.
+_HOMOGRAPHY_THRESHOLD = 2.0  # RANSAC's, in pixels.
+_AFFINE_THRESHOLD = 4  # RANSAC's, in pixels.
+_MIN_AREA_RATIO = 0.05  # An affine map with a lower determinant has collapsed or mirrored.
 
 
 def find_corners(gray: np.ndarray) -> np.ndarray:
-    """Up to 500 corners, (N, 2)."""
-    corners = cv2.goodFeaturesToTrack(gray, 500, 0.01, 8)
-    return np.zeros((0, 2), np.float32) if corners is None else corners.reshape(-1, 2)
+    """Returns up to 500 Shi-Tomasi corners of a picture, as float32 of shape (corners, 2)."""
+    corners = cv2.goodFeaturesToTrack(gray, maxCorners=500, qualityLevel=0.01, minDistance=8)
+    if corners is None:
+        return np.zeros((0, 2), np.float32)
+    return corners.reshape(-1, 2)
 
 
-def track(
+def track_points(
     source: np.ndarray, target: np.ndarray, points: np.ndarray, window: int = 16
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where points go from one grey picture to another, and which of them track back to within 0.5 px."""
+    """Tracks points by pyramidal Lucas-Kanade, with a forward-backward check.
+
+    Args:
+        source: (height, width), the picture that the points are in.
+        target: (height, width), the picture to find them in.
+        points: (points, 2), float32.
+        window: The side of the tracking window, in pixels.
+
+    Returns:
+        The positions in `target`, (points, 2), and a mask (points,) of those that track back to
+        within half a pixel of their start.
+    """
     if not len(points):
         return points, np.zeros(0, bool)
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(
-        source, target, points, None, winSize=(window, window)
-    )
-    back, found_back, _ = cv2.calcOpticalFlowPyrLK(
-        target, source, moved, None, winSize=(window, window)
-    )
-    return moved, (found & found_back)[:, 0].astype(bool) & (
-        np.linalg.norm(back - points, axis=1) < _ROUND_TRIP
-    )
+    size = (window, window)
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(source, target, points, None, winSize=size)
+    returned, found_back, _ = cv2.calcOpticalFlowPyrLK(target, source, moved, None, winSize=size)
+    found_twice = (found & found_back)[:, 0].astype(bool)
+    round_trip_error = np.linalg.norm(returned - points, axis=1)
+    return moved, found_twice & (round_trip_error < _MAX_ROUND_TRIP_ERROR)
 
 
 def fit_similarity(points: np.ndarray, moved: np.ndarray) -> np.ndarray | None:
-    """The robust similarity (3, 3) that takes `points` to `moved`, if they hold one."""
-    fit = (
-        cv2.estimateAffinePartial2D(points, moved)[0]
-        if len(points) >= _LEAST_MATCHES // 2
-        else None
-    )
-    return None if fit is None else np.vstack([fit, (0, 0, 1)])
+    """Fits a similarity (3, 3) from `points` to `moved`, both (points, 2), or returns None."""
+    if len(points) < _MIN_SIMILARITY_MATCHES:
+        return None
+    similarity, _ = cv2.estimateAffinePartial2D(points, moved)
+    return None if similarity is None else _homogeneous(similarity)
+
+
+def fit_affine(points: np.ndarray, moved: np.ndarray) -> np.ndarray | None:
+    """Fits an affine map (3, 3) from `points` to `moved`, both (points, 2), or returns None."""
+    if len(points) < MIN_MATCHES:
+        return None
+    affine, inliers = cv2.estimateAffine2D(points, moved, ransacReprojThreshold=_AFFINE_THRESHOLD)
+    if affine is None or inliers.sum() < MIN_MATCHES:
+        return None
+    area_ratio = np.linalg.det(affine[:, :2])
+    return _homogeneous(affine) if area_ratio > _MIN_AREA_RATIO else None
 
 
 def fit_homography(points: np.ndarray, moved: np.ndarray) -> np.ndarray | None:
-    """The RANSAC homography that takes `points` to `moved`, if enough of them agree on one."""
-    if len(points) < _LEAST_MATCHES:
+    """Fits a homography (3, 3) from `points` to `moved`, both (points, 2), or returns None."""
+    if len(points) < MIN_MATCHES:
         return None
-    fit, inliers = cv2.findHomography(points, moved, cv2.RANSAC, 2.0)
-    return fit if fit is not None and inliers.sum() >= _LEAST_MATCHES else None
-
-
-def match_frames(
-    original: np.ndarray, result: np.ndarray, corners: np.ndarray
-) -> np.ndarray | None:
-    """The homography from a grey input frame to its output frame, whose `corners` are given; None if they
-    do not show the same thing. A rough guess takes out the zoom, and tracking makes it exact."""
-    some = corners[:: 1 + len(corners) // 260].copy()
-    if len(some) < _LEAST_MATCHES:
+    homography, inliers = cv2.findHomography(points, moved, cv2.RANSAC, _HOMOGRAPHY_THRESHOLD)
+    if homography is None or inliers.sum() < MIN_MATCHES:
         return None
-    for guess, least_share in _guesses(original, result, some):
-        aligned = cv2.warpPerspective(
-            original, guess, result.shape[::-1], borderMode=cv2.BORDER_REPLICATE
-        )
-        moved, found, mismatch = cv2.calcOpticalFlowPyrLK(
-            result, aligned, some, None, winSize=(16, 16), maxLevel=2
-        )
-        good = (found[:, 0] == 1) & (mismatch[:, 0] < _MOST_MISMATCH)
-        if (fit := fit_homography(moved[good], some[good])) is not None:
-            miss = np.linalg.norm(cv2.perspectiveTransform(moved[None], fit)[0] - some, axis=1)
-            if np.mean(good & (miss < 3)) > least_share:
-                return fit @ guess
-    return None
+    return homography
 
 
-def _guesses(
-    original: np.ndarray, result: np.ndarray, corners: np.ndarray
-) -> Iterator[tuple[np.ndarray, float]]:
-    """Rough maps, cheapest first, each with the share of the corners that must bear it out."""
-    small = [cv2.pyrDown(cv2.pyrDown(gray)) for gray in (result, original)]
-    few = corners[:: 1 + len(corners) // 90] / 4
-    moved, kept = track(small[0], small[1], few, window=8)
-    if (guess := _fit_affine(moved[kept] * 4, few[kept] * 4)) is not None:
-        yield guess, 0.7
-    (first, described), (second, against) = (
-        cv2.SIFT.create(600).detectAndCompute(gray, None) for gray in (original, result)
-    )
-    if first and second:
-        pairs = cv2.BFMatcher(cv2.NORM_L2, crossCheck=True).match(described, against)
-        ends = np.array(
-            [(first[pair.queryIdx].pt, second[pair.trainIdx].pt) for pair in pairs]
-        ).reshape(-1, 2, 2)
-        if (matched := _fit_affine(ends[:, 0].copy(), ends[:, 1].copy())) is not None:
-            guess = matched
-    yield np.eye(3) if guess is None else guess, 0.35
-
-
-def _fit_affine(points: np.ndarray, moved: np.ndarray) -> np.ndarray | None:
-    if len(points) < _LEAST_MATCHES:
-        return None
-    fit, inliers = cv2.estimateAffine2D(points, moved, ransacReprojThreshold=4)
-    plausible = (
-        fit is not None and inliers.sum() >= _LEAST_MATCHES and np.linalg.det(fit[:, :2]) > 0.05
-    )
-    return np.vstack([fit, (0, 0, 1)]) if plausible else None
+def _homogeneous(affine: np.ndarray) -> np.ndarray:
+    """Returns the (3, 3) form of a (2, 3) map."""
+    return np.vstack([affine, (0, 0, 1)])

@@ -8,28 +8,33 @@ import numpy as np
 
 from ovs_jax.errors import InputError
 
+_UNUSED_LAYER = "deconv2"  # The official model holds it and never runs it.
+
 
 def convert_pwc(state: Mapping[str, Any]) -> dict[str, Any]:
-    """Flax variables from a state dict with keys such as `conv1a.0.weight` and `predict_flow6.bias`."""
+    """Returns `PWCNet`'s variables, from a state dict with keys such as `conv1a.0.weight`."""
     params: dict[str, dict[str, np.ndarray]] = {}
     for key, value in state.items():
         layer, *_, kind = key.removeprefix("module.").split(".")
-        if layer != "deconv2":  # The official model holds this layer and never runs it.
-            array = np.asarray(value, np.float32)
-            # Convolutions are (out, in, h, w) and transposed ones (in, out, h, w); one permutation serves both.
-            entry = {"kernel": array.transpose(2, 3, 1, 0)} if kind == "weight" else {"bias": array}
-            params.setdefault(layer, {}).update(entry)
+        if layer == _UNUSED_LAYER:
+            continue
+        array = np.asarray(value, np.float32)
+        if kind == "weight":
+            # A convolution is (out, in, h, w) and a transposed one (in, out, h, w). Flax wants the
+            # same permutation of both.
+            params.setdefault(layer, {})["kernel"] = array.transpose(2, 3, 1, 0)
+        else:
+            params.setdefault(layer, {})["bias"] = array
     return {"params": params}
 
 
 def read_pwc(path: Path) -> dict[str, Any]:
-    """Flax variables from the checkpoint file itself. PyTorch reads it, in the mode that runs no code."""
+    """Returns `PWCNet`'s variables from a checkpoint, which PyTorch reads without running code."""
     try:
         import torch
     except ImportError as error:
-        raise InputError(
-            f"{path}: reading a PyTorch checkpoint needs PyTorch: pip install torch"
-        ) from error
+        advice = "reading a PyTorch checkpoint needs PyTorch: pip install torch"
+        raise InputError(f"{path}: {advice}") from error
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
         return convert_pwc(state.get("state_dict", state))

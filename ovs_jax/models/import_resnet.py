@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 from flax.traverse_util import unflatten_dict
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
 
 from ovs_jax.errors import InputError
-from ovs_jax.models.unet import INPUTS
+from ovs_jax.models.unet import INPUT_CHANNELS
 
-_NORM = {
+# Flax's collection and name for each of batch norm's arrays.
+_BATCH_NORM = {
     "weight": ("params", "scale"),
     "bias": ("params", "bias"),
     "running_mean": ("batch_stats", "mean"),
@@ -18,42 +21,44 @@ _NORM = {
 }
 
 
+def read_resnet(name: str) -> dict[str, Any]:
+    """Returns `ResNet`'s variables, from a safetensors file or a model on Hugging Face."""
+    try:
+        path = name if Path(name).is_file() else hf_hub_download(name, "model.safetensors")
+        return convert_resnet(load_file(path))
+    except Exception as error:  # Network, hub and file errors share no base class.
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(f"{name}: cannot load this encoder: {cause}") from error
+
+
 def convert_resnet(state: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Variables for `ResNet` from a state dict with keys such as `layer2.0.bn1.running_mean`."""
+    """Returns `ResNet`'s variables, from a state dict with keys such as `layer2.0.bn1.bias`."""
     flat = {}
     for key, value in state.items():
         *path, kind = key.split(".")
-        if path[0] == "fc" or kind not in _NORM:
+        if path[0] == "fc" or kind not in _BATCH_NORM:
             continue
-        if len(path) == 1:
-            module: tuple[str, ...] = ("stem",)
-        else:
-            module = (".".join(path[:2]), "downsample" if path[2] == "downsample" else path[2][-1])
         if value.ndim == 4:
-            flat["params", *module, "conv", "kernel"] = value.transpose(2, 3, 1, 0)
+            flat["params", *_flax_module(path), "conv", "kernel"] = value.transpose(2, 3, 1, 0)
         else:
-            flat[_NORM[kind][0], *module, "bn", _NORM[kind][1]] = value
+            collection, name = _BATCH_NORM[kind]
+            flat[collection, *_flax_module(path), "bn", name] = value
     return dict(unflatten_dict(flat))
 
 
 def widen_stem(variables: dict[str, Any]) -> dict[str, Any]:
-    """The same encoder for the 15 inputs: it sees the mean of the two pictures, and at first nothing else."""
-    kernel = variables["params"]["stem"]["conv"]["kernel"]
-    wide = np.pad(np.tile(kernel / 2, (1, 1, 2, 1)), [(0, 0), (0, 0), (0, INPUTS - 6), (0, 0)])
-    stem = {**variables["params"]["stem"], "conv": {"kernel": wide}}
-    return {**variables, "params": {**variables["params"], "stem": stem}}
+    """Fits an RGB encoder to Eq. 3's inputs. It starts by seeing only the two pictures' mean."""
+    stem = variables["params"]["stem"]
+    two_pictures = np.tile(stem["conv"]["kernel"] / 2, (1, 1, 2, 1))  # (h, w, 6, out)
+    other_channels = INPUT_CHANNELS - two_pictures.shape[2]
+    kernel = np.pad(two_pictures, [(0, 0), (0, 0), (0, other_channels), (0, 0)])
+    params = {**variables["params"], "stem": {**stem, "conv": {"kernel": kernel}}}
+    return {**variables, "params": params}
 
 
-def read_resnet(name: str) -> dict[str, Any]:
-    """`ResNet` variables from a safetensors file, or from a Hugging Face model such as timm/resnet50.a1_in1k."""
-    from huggingface_hub import hf_hub_download
-    from safetensors.numpy import load_file
-
-    try:
-        return convert_resnet(
-            load_file(name if Path(name).is_file() else hf_hub_download(name, "model.safetensors"))
-        )
-    except Exception as error:  # Network, hub and file errors share no base class.
-        raise InputError(
-            f"{name}: cannot load this encoder: {str(error).strip().splitlines()[0]}"
-        ) from error
+def _flax_module(path: list[str]) -> tuple[str, ...]:
+    """Returns the path of the `ConvNorm` that holds one of timm's layers."""
+    if len(path) == 1:
+        return ("stem",)
+    stage, block, layer = path[:3]
+    return f"{stage}.{block}", layer if layer == "downsample" else layer[-1]

@@ -1,5 +1,6 @@
-"""A bottleneck ResNet (He et al., 2016) that returns its stages. Layers are named as in timm and torchvision."""
+"""A bottleneck ResNet (He et al., 2016). Its layers are named as in timm and torchvision."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,31 +10,32 @@ from jax import Array
 
 
 class ConvNorm(nn.Module):
-    """Convolution and batch norm. Padding is symmetric, as in PyTorch; Flax's "SAME" is not at stride 2."""
+    """A convolution, and then batch norm."""
 
     width: int
     kernel: int
     stride: int = 1
     train: bool = False
     dtype: Any = jnp.float32
-    axis_name: str | None = None  # The devices that batch statistics are shared over.
+    axis_name: str | None = None  # The `pmap` axis that batch statistics are averaged over.
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        start, size = nn.initializers.he_normal(), (self.kernel, self.kernel)
-        x = nn.Conv(
+        """Maps (N, H, W, C) to (N, H / stride, W / stride, width)."""
+        conv = nn.Conv(
             self.width,
-            size,
+            (self.kernel, self.kernel),
             self.stride,
-            self.kernel // 2,
+            padding=self.kernel // 2,  # Symmetric, as in PyTorch. "SAME" is not, at stride 2.
             use_bias=False,
-            kernel_init=start,
+            kernel_init=nn.initializers.he_normal(),
             dtype=self.dtype,
             name="conv",
-        )(x)
-        return nn.BatchNorm(
+        )
+        norm = nn.BatchNorm(
             not self.train, momentum=0.9, dtype=self.dtype, axis_name=self.axis_name, name="bn"
-        )(x)
+        )
+        return norm(conv(x))
 
 
 class Bottleneck(nn.Module):
@@ -41,37 +43,51 @@ class Bottleneck(nn.Module):
 
     width: int
     stride: int
-    layer: Any  # `ConvNorm`, with the settings that all layers share.
+    conv_norm: Callable[..., nn.Module]  # `ConvNorm`, with the settings that all layers share.
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        y = nn.relu(self.layer(self.width, 1, name="1")(x))
-        y = nn.relu(self.layer(self.width, 3, self.stride, name="2")(y))
-        y = self.layer(4 * self.width, 1, name="3")(y)
-        if x.shape != y.shape:
-            x = self.layer(4 * self.width, 1, self.stride, name="downsample")(x)
-        return nn.relu(x + y)
+        """Maps (N, H, W, C) to (N, H / stride, W / stride, 4 × width)."""
+        residual = nn.relu(self.conv_norm(self.width, 1, name="1")(x))
+        residual = nn.relu(self.conv_norm(self.width, 3, self.stride, name="2")(residual))
+        residual = self.conv_norm(4 * self.width, 1, name="3")(residual)
+        if x.shape != residual.shape:
+            x = self.conv_norm(4 * self.width, 1, self.stride, name="downsample")(x)
+        return nn.relu(x + residual)
 
 
 class ResNet(nn.Module):
-    """Features at 1/4, 1/8, ... of the input's size. A width of 64 and blocks (3, 4, 6, 3) make ResNet-50."""
+    """The encoder. Its defaults make ResNet-50.
 
-    width: int
-    blocks: tuple[int, ...]
-    layer: Any = ConvNorm
+    Attributes:
+        width: The stem's channels.
+        blocks: The number of blocks in each stage.
+        conv_norm: `ConvNorm`, with the settings that all layers share.
+        remat: Whether blocks are recomputed in the backward pass.
+        stem: The kernel size of the first convolution.
+        frozen: Whether batch norm keeps its statistics while training, except in the stem.
+    """
+
+    width: int = 64
+    blocks: tuple[int, ...] = (3, 4, 6, 3)
+    conv_norm: Callable[..., nn.Module] = ConvNorm
     remat: bool = False
     stem: int = 7
-    frozen: bool = False  # Past the stem, batch norm keeps its statistics while training.
+    frozen: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> list[Array]:
-        block = nn.remat(Bottleneck) if self.remat else Bottleneck
-        x = nn.relu(self.layer(self.width, self.stem, 2, name="stem")(x))
+        """Maps (N, H, W, C) to each stage's features, at 1/4, 1/8, ... of that size."""
+        x = nn.relu(self.conv_norm(self.width, self.stem, 2, name="stem")(x))
         x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-        stages, layer = [], partial(self.layer, train=False) if self.frozen else self.layer
+
+        block = nn.remat(Bottleneck) if self.remat else Bottleneck
+        conv_norm = partial(self.conv_norm, train=False) if self.frozen else self.conv_norm
+        stages = []
         for stage, count in enumerate(self.blocks):
+            width = self.width * 2**stage
             for index in range(count):
-                stride = 2 if stage and not index else 1
-                x = block(self.width * 2**stage, stride, layer, name=f"layer{stage + 1}.{index}")(x)
+                stride = 2 if stage > 0 and index == 0 else 1
+                x = block(width, stride, conv_norm, name=f"layer{stage + 1}.{index}")(x)
             stages.append(x)
         return stages

@@ -1,1 +1,5 @@
-"""Motion between two frames: keypoints, planes, the mesh, dense flow and cuts."""
+"""What OpenCV measures of frames, outside JAX: keypoints, homographies, DIS flow and cuts.
+
+It also finds flicker bands and burnt-in overlays, and makes the thumbnails that are measured.
+`measure.py` puts the steps together for a pair of frames.
+"""

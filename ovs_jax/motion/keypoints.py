@@ -1,53 +1,72 @@
 """Keypoints and their motion: Shi-Tomasi corners, tracked by Lucas-Kanade."""
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-_LEAST_CORNER = 3e-5  # Smallest eigenvalue, in OpenCV's units, that stands out from 8-bit noise.
-_LEAST_SHARE = 0.04  # Of the strong corners' strength; fainter ones are mostly compression noise, which stands still.
-_MOST_MISMATCH = (
-    14.0  # Mean absolute difference over a tracked window, in levels of the flattened picture.
-)
+# The smallest eigenvalue, in OpenCV's units, that stands out from 8-bit noise.
+_MIN_STRENGTH = 3e-5
+# As a share of the strong corners'. Fainter ones are mostly compression noise, which stands still.
+_MIN_RELATIVE_STRENGTH = 0.04
+# The mean absolute difference over a tracked window, in levels of the normalised picture.
+_MAX_MISMATCH = 14.0
+_MARGIN = 3  # Pixels along the picture's edge in which no corner is taken.
 
 
 def normalize_contrast(gray: np.ndarray) -> np.ndarray:
-    """Remove the slow part of the brightness and even out the contrast, so that flashes, fades and
-    vignetting do not read as motion."""
-    detail = gray.astype(np.float32) - cv2.blur(gray.astype(np.float32), (15, 15))
-    gain = 16 / max(cv2.mean(np.abs(detail))[0], 2.0)
+    """Removes the slow part of a picture's brightness, and evens out its contrast.
+
+    Flashes, fades and vignetting then do not read as motion.
+
+    Args:
+        gray: (H, W), 8-bit.
+
+    Returns:
+        (H, W), 8-bit, centred on 128, from which it deviates by up to 16 levels on average.
+    """
+    levels = gray.astype(np.float32)
+    detail = levels - cv2.blur(levels, (15, 15))
+    contrast = cv2.mean(np.abs(detail))[0]
+    gain = 16 / max(contrast, 2.0)
     return cv2.convertScaleAbs(np.maximum(detail * gain + 128, 0))
 
 
 def detect(gray: np.ndarray, count: int, mask: np.ndarray) -> np.ndarray:
-    """At most `count` corners, (N, 2): the best of each cell of a grid, so that a region's vote goes by
-    its area and not by its contrast."""
-    # Harris's response is negative along an edge, where only one direction of motion can be measured.
-    strength = cv2.cornerMinEigenVal(gray, 5) * (cv2.cornerHarris(gray, 5, 3, 0.04) > 0)
+    """Finds the best corner in each cell of a grid, so that a region counts by its area.
+
+    Args:
+        gray: (H, W), 8-bit.
+        count: The most corners to return.
+        mask: (H, W), 8-bit: 1 where corners may lie.
+
+    Returns:
+        (N, 2), as (x, y) in pixels. Cells without a strong corner are left out.
+    """
+    # Harris's response is negative along an edge, where only one direction of motion shows.
+    is_corner = cv2.cornerHarris(gray, blockSize=5, ksize=3, k=0.04) > 0
+    strength = cv2.cornerMinEigenVal(gray, blockSize=5) * is_corner
     strength *= cv2.erode(mask, np.ones((9, 9), np.uint8))
-    margin = 3
-    height, width = (side - 2 * margin for side in gray.shape)
-    cell = math.ceil(math.sqrt(height * width / count))
-    rows, columns = max(height // cell, 1), max(width // cell, 1)
-    tall, wide = height // rows, width // columns
-    top, left = margin + (height - rows * tall) // 2, margin + (width - columns * wide) // 2
-    cells = strength[top : top + rows * tall, left : left + columns * wide].reshape(
-        rows, tall, columns, wide
-    )
-    cells = cells.transpose(0, 2, 1, 3).reshape(rows * columns, -1)
-    row, column = np.divmod(np.arange(rows * columns), columns)
-    y, x = np.divmod(cells.argmax(1), wide)
-    points = np.stack([left + column * wide + x, top + row * tall + y], -1).astype(np.float32)
-    best = cells.max(1)
-    return points[best > max(_LEAST_CORNER, _LEAST_SHARE * np.quantile(best, 0.95))][:count]
+    points, peaks = _cell_maxima(strength, count)
+    threshold = max(_MIN_STRENGTH, _MIN_RELATIVE_STRENGTH * np.quantile(peaks, 0.95))
+    return points[peaks > threshold][:count]
 
 
 def track(
-    reference: np.ndarray, neighbor: np.ndarray, points: np.ndarray, shifts: list[np.ndarray]
+    reference: np.ndarray, neighbor: np.ndarray, points: np.ndarray, shifts: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The points that could be followed from one flattened picture to the other, and where they went.
-    Each is searched for from every one of `shifts` away, and its best match stands."""
+    """Follows points from one picture into another.
+
+    Args:
+        reference: (H, W), from `normalize_contrast`.
+        neighbor: (H, W), likewise.
+        points: (N, 2) in the reference, as (x, y) in pixels.
+        shifts: Guesses (2,) of the motion. A point is searched for from all, and keeps its best.
+
+    Returns:
+        The points (M, 2) that could be followed, and where they lie in the neighbour (M, 2).
+    """
     if not len(points):
         return points, points
     targets, found, mismatch = cv2.calcOpticalFlowPyrLK(
@@ -60,18 +79,40 @@ def track(
         criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02),
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
-    inside = np.all((targets >= 0) & (targets <= np.array(neighbor.shape[::-1]) - 1), 1)
-    mismatch = np.where((found[:, 0] == 1) & inside, mismatch[:, 0], np.inf).reshape(
-        len(shifts), -1
-    )
-    keep = mismatch.min(0) < _MOST_MISMATCH
-    return points[keep], targets.reshape(len(shifts), -1, 2)[
-        mismatch.argmin(0), np.arange(len(points))
-    ][keep]
+    last_pixel = np.array(neighbor.shape[::-1]) - 1
+    inside = np.all((targets >= 0) & (targets <= last_pixel), axis=1)
+    mismatch = np.where((found[:, 0] == 1) & inside, mismatch[:, 0], np.inf)
+
+    mismatch = mismatch.reshape(len(shifts), len(points))
+    targets = targets.reshape(len(shifts), len(points), 2)
+    best_targets = targets[mismatch.argmin(axis=0), np.arange(len(points))]
+    followed = mismatch.min(axis=0) < _MAX_MISMATCH
+    return points[followed], best_targets[followed]
 
 
 def overall_shift(reference: np.ndarray, neighbor: np.ndarray) -> np.ndarray:
-    """The translation between two pictures by phase correlation, which finds jumps too long to track."""
-    return np.array(
-        cv2.phaseCorrelate(reference.astype(np.float32), neighbor.astype(np.float32))[0]
-    )
+    """Returns the (x, y) shift between pictures by phase correlation, which finds long jumps."""
+    shift, _ = cv2.phaseCorrelate(reference.astype(np.float32), neighbor.astype(np.float32))
+    return np.array(shift)
+
+
+def _cell_maxima(strength: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cuts (H, W) into about `count` cells, and returns their maxima's positions and values."""
+    height, width = (side - 2 * _MARGIN for side in strength.shape)
+    side = math.ceil(math.sqrt(height * width / count))
+    rows = max(height // side, 1)
+    columns = max(width // side, 1)
+    cell_height = height // rows
+    cell_width = width // columns
+    top = _MARGIN + (height - rows * cell_height) // 2
+    left = _MARGIN + (width - columns * cell_width) // 2
+
+    covered = strength[top : top + rows * cell_height, left : left + columns * cell_width]
+    blocks = covered.reshape(rows, cell_height, columns, cell_width).transpose(0, 2, 1, 3)
+    cells = blocks.reshape(rows * columns, cell_height * cell_width)
+
+    row, column = np.divmod(np.arange(rows * columns), columns)
+    y_in_cell, x_in_cell = np.divmod(cells.argmax(axis=1), cell_width)
+    xs = left + column * cell_width + x_in_cell
+    ys = top + row * cell_height + y_in_cell
+    return np.stack([xs, ys], axis=-1).astype(np.float32), cells.max(axis=1)

@@ -11,22 +11,24 @@ from ovs_jax.motion import banding, cuts, homographies, keypoints
 from ovs_jax.motion.dis import Gray, GridFlow, dense_flow, prepare_gray
 from ovs_jax.types import Matches, View
 
+_RETRY_BELOW = 0.4  # With a smaller share of inliers, tracking is tried again for a long jump.
+
 
 class Features(NamedTuple):
-    """One picture at the analysis size, ready to be matched."""
+    """One picture at the analysis size (H, W), ready to be matched."""
 
     view: View  # On the canvas's grid; the colours at its edge repeat outward.
     gray: Gray
-    flattened: np.ndarray
-    points: np.ndarray
-    band_axis: int | None  # Along which it may have the bands of a flickering lamp.
+    normalized: np.ndarray  # (H, W), 8-bit: the grey picture with its contrast normalised.
+    points: np.ndarray  # (N, 2): its keypoints, as (x, y) in pixels.
+    band_axis: int | None  # The axis along which it may have the bands of a flickering lamp.
 
 
-class Observation(NamedTuple):
-    """The sparse motion from a reference frame to its neighbour."""
+class SparseMotion(NamedTuple):
+    """The motion of a reference frame's keypoints to its neighbour."""
 
     matches: Matches
-    similarity: np.ndarray  # (3, 3)
+    similarity: np.ndarray  # (3, 3): the camera's motion.
     connected: bool  # False across a cut.
 
 
@@ -38,12 +40,21 @@ class PairMeasurements(NamedTuple):
 
 
 class AlignerInput(NamedTuple):
-    """A pair, ready for the aligner."""
+    """A pair of frames, ready for the aligner."""
 
     views: tuple[View, View]  # The reference, and its neighbour.
-    evidence: PairMeasurements
+    measurements: PairMeasurements
     similarities: np.ndarray  # (2, 3, 3): the camera's motion to the neighbour, and back.
-    connected: np.ndarray
+    connected: np.ndarray  # (): False across a cut.
+
+
+class _Tracks(NamedTuple):
+    """The keypoints that could be followed, and the similarity fitted to them."""
+
+    points: np.ndarray  # (N, 2), in the reference.
+    targets: np.ndarray  # (N, 2), in the neighbour.
+    similarity: np.ndarray  # (3, 3)
+    inliers: int  # How many of them follow the similarity.
 
 
 def extract_features(
@@ -53,106 +64,118 @@ def extract_features(
     mask: np.ndarray | None = None,
     usable: np.ndarray | None = None,
 ) -> Features:
-    """The features of an 8-bit RGB picture, of which only the pixels where the 8-bit `mask` is 1 are real.
-    Motion is measured only where `usable` is 1 as well."""
-    mask = np.ones(canvas.size, np.uint8) if mask is None else mask
-    gray, margin = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), canvas.pad // canvas.stride
+    """Computes what matching needs of one picture.
 
-    def on_grid(image: np.ndarray, border: int) -> np.ndarray:
-        cells = cv2.resize(
-            image,
-            (canvas.width // canvas.stride, canvas.height // canvas.stride),
-            interpolation=cv2.INTER_AREA,
-        )
-        return np.atleast_3d(
-            cv2.copyMakeBorder(cells, margin, margin, margin, margin, border)
-        ).astype(np.float32)
-
-    view = View(on_grid(rgb, cv2.BORDER_REPLICATE) / 255, on_grid(mask, cv2.BORDER_CONSTANT))  # type: ignore[arg-type]
-    mask = mask if usable is None else mask & usable
-    points = keypoints.detect(gray, config.coarse.keypoints, mask)
+    Args:
+        rgb: (H, W, 3), 8-bit, of the canvas's size.
+        canvas: The canvas that the view is laid on.
+        config: The pipeline's settings.
+        mask: (H, W), 8-bit: 1 on the real pixels. By default all are.
+        usable: (H, W), 8-bit: 1 where motion may be measured. By default, on all real pixels.
+    """
+    if mask is None:
+        mask = np.ones(canvas.size, np.uint8)
+    grid_image = _to_grid(rgb, canvas, cv2.BORDER_REPLICATE) / 255
+    grid_mask = _to_grid(mask, canvas, cv2.BORDER_CONSTANT)
+    if usable is not None:
+        mask = mask & usable
+    gray = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     return Features(
-        view,
-        prepare_gray(gray, mask),
-        keypoints.normalize_contrast(gray),
-        points,
-        banding.suspected_axis(gray),
+        view=View(grid_image, grid_mask),  # type: ignore[arg-type]
+        gray=prepare_gray(gray, mask),
+        normalized=keypoints.normalize_contrast(gray),
+        points=keypoints.detect(gray, config.coarse.keypoints, mask),
+        band_axis=banding.suspected_axis(gray),
     )
 
 
-def observe(reference: Features, neighbor: Features, config: Config) -> Observation:
-    """Track the reference's keypoints into its neighbour, and fit the camera and the planes to them."""
-    size = (reference.flattened.shape[0], reference.flattened.shape[1])
+def sparse_motion(reference: Features, neighbor: Features, config: Config) -> SparseMotion:
+    """Tracks the reference's keypoints into its neighbour, and fits the camera and the planes."""
+    points, targets, similarity, inliers = _track_camera(reference, neighbor)
+    connected = cuts.well_tracked(inliers, len(reference.points))
+    if not connected:
+        connected = cuts.look_alike(reference.normalized, neighbor.normalized, similarity)
 
-    def attempt(*shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-        points, targets = keypoints.track(
-            reference.flattened, neighbor.flattened, reference.points, list(shifts)
-        )
-        return points, targets, *homographies.fit_similarity(points, targets, size)
-
-    points, targets, similarity, agreeing = attempt(np.zeros(2))
-    if agreeing < 0.4 * len(reference.points):
-        shift = keypoints.overall_shift(reference.flattened, neighbor.flattened)
-        points, targets, similarity, agreeing = attempt(np.zeros(2), shift)
-        if (
-            not agreeing
-        ):  # A sharp frame beside a blurred one defeats tracking, but not phase correlation.
-            similarity = np.array([[1, 0, shift[0]], [0, 1, shift[1]], [0, 0, 1]])
-    connected = cuts.well_tracked(agreeing, len(reference.points)) or cuts.look_alike(
-        reference.flattened, neighbor.flattened, similarity
-    )
-    used = len(points) if agreeing and config.coarse.kind != "none" else 0
-    start, count = (
-        (np.eye(3) if config.coarse.kind == "none" else similarity),
-        1 + (config.coarse.kind == "mesh"),
-    )
+    has_coarse_stage = config.coarse.kind != "none"
+    used = len(points) if inliers and has_coarse_stage else 0
+    start = similarity if has_coarse_stage else np.eye(3)
+    planes = 2 if config.coarse.kind == "mesh" else 1
+    height, width = reference.normalized.shape
     matches = homographies.fit_planes(
-        points[:used], targets[:used], start, size, count, config.coarse.keypoints
+        points[:used], targets[:used], start, (height, width), planes, config.coarse.keypoints
     )
-    return Observation(matches, similarity, connected)
+    return SparseMotion(matches, similarity, connected)
 
 
 def measure(
     reference: Features, neighbor: Features, canvas: Canvas, config: Config
 ) -> AlignerInput:
-    """The sparse motion, and the dense flow if the pipeline takes it from DIS."""
-    reference, neighbor = _hide_any_bands(reference, neighbor, config)
-    matches, similarity, connected = observe(reference, neighbor, config)
-    is_by_dis = config.fine.enabled and not config.fine.flow_network
-    flow = (
-        dense_flow(reference.gray, neighbor.gray, matches.homographies[0], canvas.stride)
-        if is_by_dis
-        else None
-    )
+    """Measures a pair's sparse motion, and its dense flow if the pipeline takes that from DIS."""
+    reference, neighbor = _remove_any_bands(reference, neighbor, config)
+    matches, similarity, connected = sparse_motion(reference, neighbor, config)
+    flow = None
+    if config.fine.enabled and not config.fine.flow_network:
+        flow = dense_flow(reference.gray, neighbor.gray, matches.homographies[0], canvas.stride)
+    views = (reference.view, neighbor.view)
     similarities = np.stack([similarity, np.linalg.inv(similarity)], dtype=np.float32)
-    return AlignerInput(
-        (reference.view, neighbor.view),
-        PairMeasurements(matches, flow),
-        similarities,
-        np.array(connected),
+    return AlignerInput(views, PairMeasurements(matches, flow), similarities, np.array(connected))
+
+
+def _to_grid(image: np.ndarray, canvas: Canvas, border_mode: int) -> np.ndarray:
+    """Averages a picture over the canvas's cells and pads it, to float32 (rows, columns, C)."""
+    columns = canvas.width // canvas.stride
+    rows = canvas.height // canvas.stride
+    margin = canvas.pad // canvas.stride
+    cells = cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA)
+    padded = cv2.copyMakeBorder(cells, margin, margin, margin, margin, border_mode)
+    return np.atleast_3d(padded).astype(np.float32)
+
+
+def _track_camera(reference: Features, neighbor: Features) -> _Tracks:
+    """Tracks the keypoints from rest and, if too few agree, from the overall shift as well."""
+    at_rest = np.zeros(2)
+    tracks = _track_from(reference, neighbor, [at_rest])
+    if tracks.inliers >= _RETRY_BELOW * len(reference.points):
+        return tracks
+    shift = keypoints.overall_shift(reference.normalized, neighbor.normalized)
+    tracks = _track_from(reference, neighbor, [at_rest, shift])
+    if tracks.inliers:
+        return tracks
+    # A sharp frame beside a blurred one defeats tracking, but not phase correlation.
+    return tracks._replace(similarity=homographies.translation(shift))
+
+
+def _track_from(reference: Features, neighbor: Features, shifts: list[np.ndarray]) -> _Tracks:
+    """Tracks the keypoints from these guesses of their motion, and fits a similarity to them."""
+    height, width = reference.normalized.shape
+    points, targets = keypoints.track(
+        reference.normalized, neighbor.normalized, reference.points, shifts
     )
+    similarity, inliers = homographies.fit_similarity(points, targets, (height, width))
+    return _Tracks(points, targets, similarity, inliers)
 
 
-def _hide_any_bands(
+def _remove_any_bands(
     reference: Features, neighbor: Features, config: Config
 ) -> tuple[Features, Features]:
     """Returns a pair's features without a flickering lamp's bands, if it has some."""
     axis = neighbor.band_axis if reference.band_axis is None else reference.band_axis
     if axis is None:
         return reference, neighbor
+    clean_reference = _without_bands(reference, axis, config)
+    clean_neighbor = _without_bands(neighbor, axis, config)
+    _, similarity, connected = sparse_motion(clean_reference, clean_neighbor, config)
+    if connected and banding.is_banded(reference.gray.image, neighbor.gray.image, similarity, axis):
+        return clean_reference, clean_neighbor
+    return reference, neighbor
 
-    def hidden(features: Features) -> Features:
-        gray, mask = banding.without_bands(features.gray.image, axis), features.gray.mask
-        points = keypoints.detect(gray, config.coarse.keypoints, mask)
-        return features._replace(
-            gray=prepare_gray(gray, mask),
-            flattened=keypoints.normalize_contrast(gray),
-            points=points,
-        )
 
-    pair = hidden(reference), hidden(neighbor)
-    _, similarity, connected = observe(*pair, config)
-    is_banded = connected and banding.is_banded(
-        reference.gray.image, neighbor.gray.image, similarity, axis
+def _without_bands(features: Features, axis: int, config: Config) -> Features:
+    """Recomputes the features that motion is measured on, with the lines' gains cancelled."""
+    gray = banding.without_bands(features.gray.image, axis)
+    mask = features.gray.mask
+    return features._replace(
+        gray=prepare_gray(gray, mask),
+        normalized=keypoints.normalize_contrast(gray),
+        points=keypoints.detect(gray, config.coarse.keypoints, mask),
     )
-    return pair if is_banded else (reference, neighbor)

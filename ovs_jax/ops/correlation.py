@@ -1,19 +1,25 @@
 """PWC-Net's cost volume."""
 
-import jax
+import chex
 import jax.numpy as jnp
 from jax import Array
 
 
 def cost_volume(first: Array, second: Array, radius: int) -> Array:
-    """The mean over channels of first[y, x] · second[y + a, x + b], zero outside, for every (a, b) in ±radius.
-    The result's channel is (a + r)(2r + 1) + (b + r)."""
+    """Correlates each pixel's features with those of the pixels around it in another picture.
+
+    Args:
+        first: Features (..., H, W, C).
+        second: Features of the same shape. They count as zero outside the picture.
+        radius: The longest displacement r on each axis, in pixels.
+
+    Returns:
+        (..., H, W, (2r + 1)²). Channel (a + r)(2r + 1) + (b + r) is the mean over C of
+        first[y, x] · second[y + a, x + b].
+    """
+    chex.assert_equal_shape([first, second])
     height, width = first.shape[-3:-1]
-    side = 2 * radius + 1
     padded = jnp.pad(second, [(0, 0)] * (second.ndim - 3) + [(radius, radius)] * 2 + [(0, 0)])
-
-    def cost(tap: Array) -> Array:
-        rows = jax.lax.dynamic_slice_in_dim(padded, tap // side, height, -3)
-        return (first * jax.lax.dynamic_slice_in_dim(rows, tap % side, width, -2)).mean(-1)
-
-    return jnp.moveaxis(jax.lax.map(jax.checkpoint(cost), jnp.arange(side**2)), 0, -1)
+    starts = range(2 * radius + 1)
+    shifted = [padded[..., y : y + height, x : x + width, :] for y in starts for x in starts]
+    return jnp.stack([(first * features).mean(-1) for features in shifted], -1)

@@ -1,130 +1,141 @@
 """Affinity propagation of flow, Eq. 6-12.
 
-Affinities and weights are (81, ..., H, W), with tap (a+r)(2r+1) + (b+r) first: each tap is then one
-contiguous plane, which makes a step five times faster on a CPU than taps last.
+The last axis of an affinity holds the taps of a square kernel of radius r. Tap
+(a + r)(2r + 1) + (b + r) weighs the pixel [u - a, v - b], where u is the row and v the column.
+
+`propagate` takes arrays as the networks give them, with taps and channels last. Its parts take
+them first, so that every product is of whole planes.
 """
 
 import math
 from functools import partial
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ovs_jax.ops.cpu.propagate import with_gathering_gradient
 from ovs_jax.ops.filters import neighborhood
 
-RADIUS = 4  # r in the paper: 9×9 kernels.
-CAP = 0.99  # The most that a pixel's absolute off-centre weights may sum to.
-SLOW_UPDATE = 0.9  # Eq. 12.
+RADIUS = 4  # r in the paper: kernels are 9×9.
+TAPS = (2 * RADIUS + 1) ** 2
+CAP = 0.99  # The most that the absolute values of a pixel's off-centre weights may sum to.
+SLOW_UPDATE = 0.9  # The ratio of Eq. 12.
+_LARGEST_AFFINITY = 1e30  # The sum of a kernel of these still fits in float32.
 
 
-def normalize(affinity: Array) -> Array:
-    """Eq. 7 and 8: raw affinities κ to weights κ̂ that sum to 1 over the taps.
+@partial(jax.jit, static_argnames=("steps", "reverse_only"))
+def propagate(
+    initial: Array,
+    affinity: Array,
+    shared: Array,
+    steps: int,
+    slow_update: float = SLOW_UPDATE,
+    *,
+    reverse_only: bool = False,
+) -> Array:
+    """Spreads a flow outward from the shared view, along the affinities.
 
-    The off-centre weights keep their signs and are scaled so that their absolute sum is at most `CAP`.
-    The centre's own affinity is ignored: its weight is what the others leave.
+    Args:
+        initial: B⁰, (..., H, W, C), in any unit.
+        affinity: The raw affinities κ, (..., H, W, taps). The paper has 81 taps, and the square of
+            any odd number will do.
+        shared: The mask M̃ of the shared view, (..., H, W, 1), in 0..1.
+        steps: How many times to apply Eq. 6 and Eq. 12.
+        slow_update: How much of B⁰ each step restores inside the shared view.
+        reverse_only: Gives up forward-mode differentiation, for a faster reverse mode on a CPU.
+
+    Returns:
+        The propagated flow B, shaped like `initial`.
     """
-    is_other = (np.arange(len(affinity)) != len(affinity) // 2).reshape(
-        -1, *[1] * (affinity.ndim - 1)
-    )
-    others = jnp.where(
-        is_other, jnp.clip(affinity.astype(jnp.float32), -1e30, 1e30), 0
-    )  # So that no sum overflows.
-    scale = CAP / jnp.maximum(jnp.abs(others).sum(0), 1)
-    return (others * scale).at[len(affinity) // 2].set(1 - others.sum(0) * scale)
+    grid = initial.shape[:-1]
+    chex.assert_shape(affinity, (*grid, None), exception_type=ValueError)
+    chex.assert_shape(shared, (*grid, 1), exception_type=ValueError)
+    if (2 * _radius(affinity.shape[-1]) + 1) ** 2 != affinity.shape[-1]:
+        raise ValueError(f"a kernel has 9, 25, 49, 81, ... taps, not {affinity.shape[-1]}")
+
+    weights = normalize(jnp.moveaxis(affinity, -1, 0))
+    planes = jnp.moveaxis(initial, -1, 0).astype(weights.dtype)
+    iterate = with_gathering_gradient(_iterate, step) if reverse_only else _iterate
+    return jnp.moveaxis(iterate(planes, weights, shared, slow_update, steps), 0, -1)
 
 
-def contraction_factor(weights: Array, shared: Array, slow_update: float = SLOW_UPDATE) -> Array:
-    """Eq. 11: one step multiplies the max-norm distance between two flows by at most this, ≤ `CAP`."""
-    off_center = jnp.abs(weights.at[len(weights) // 2].set(0)).sum(0)
-    return ((1 - slow_update * shared[..., 0]) * off_center).max((-2, -1))
+def _iterate(
+    initial: Array, weights: Array, shared: Array, slow_update: float, steps: int
+) -> Array:
+    # The backward pass then keeps each step's flow, and not its 81 shifted copies.
+    @partial(jax.checkpoint, prevent_cse=False)
+    def body(_: int, flow: Array) -> Array:
+        return step(flow, initial, weights, shared, slow_update)
+
+    return jax.lax.fori_loop(0, steps, body, initial)
 
 
 @jax.jit
 def step(
     flow: Array, initial: Array, weights: Array, shared: Array, slow_update: float = SLOW_UPDATE
 ) -> Array:
-    """Eq. 6, then Eq. 12: from Bᵗ (`flow`) and B⁰ (`initial`), each (C, ..., H, W), to Bᵗ⁺¹."""
-    taps = neighborhood(flow, math.isqrt(len(weights)) // 2)[::-1]  # Tap (a, b) reads [u-a, v-b].
-    taps[len(taps) // 2] = initial
-    mixed = sum(weights[k] * tap for k, tap in enumerate(taps))
-    return (1 - slow_update * shared[..., 0]) * mixed + slow_update * shared[..., 0] * initial
+    """Takes one step of propagation: Eq. 6, then Eq. 12.
+
+    Args:
+        flow: Bᵗ, (C, ..., H, W).
+        initial: B⁰, shaped like `flow`.
+        weights: κ̂ from `normalize`, (taps, ..., H, W).
+        shared: M̃, (..., H, W, 1).
+        slow_update: The ratio of Eq. 12.
+
+    Returns:
+        Bᵗ⁺¹, shaped like `flow`.
+    """
+    # Eq. 6. The list is reversed because tap (a, b) reads [u - a, v - b]. The centre tap reads B⁰.
+    neighbors = neighborhood(flow, _radius(len(weights)))[::-1]
+    neighbors[len(weights) // 2] = initial
+    taps = zip(jnp.unstack(weights), neighbors, strict=True)
+    mixed = sum(weight * neighbor for weight, neighbor in taps)
+
+    # Eq. 12.
+    restored = slow_update * shared[..., 0]
+    return (1 - restored) * mixed + restored * initial
 
 
-@partial(jax.jit, static_argnames="steps")
-def propagate(
-    initial: Array, affinity: Array, shared: Array, steps: int, slow_update: float = SLOW_UPDATE
-) -> Array:
-    """Spread B⁰ (..., H, W, C) by `affinity`, holding it where the mask `shared` (..., H, W, 1) is 1.
-    It is differentiable in reverse mode, in B⁰ and the affinities."""
-    assert affinity.shape[1:] == shared.shape[:-1] == initial.shape[:-1], "the three need one grid"
-    held = jax.lax.stop_gradient(slow_update * shared)
-    return jnp.moveaxis(
-        _iterate(jnp.moveaxis(initial, -1, 0), normalize(affinity), held, steps), 0, -1
-    )
+def normalize(affinity: Array) -> Array:
+    """Turns raw affinities κ into weights κ̂ that sum to 1: Eq. 7 and Eq. 8.
+
+    The off-centre weights keep their signs, and their absolute values sum to at most `CAP`. The
+    centre's own affinity is ignored, since its weight is what the others leave.
+
+    Args:
+        affinity: (taps, ..., H, W).
+
+    Returns:
+        The weights, in the same shape.
+    """
+    center = len(affinity) // 2
+    is_center = np.arange(len(affinity)) == center
+    is_center = np.expand_dims(is_center, tuple(range(1, affinity.ndim)))
+    bounded = jnp.clip(affinity.astype(jnp.float32), -_LARGEST_AFFINITY, _LARGEST_AFFINITY)
+    off_center = jnp.where(is_center, 0, bounded)
+    scale = CAP / jnp.maximum(jnp.abs(off_center).sum(0), 1)  # Eq. 7
+    center_weight = 1 - off_center.sum(0) * scale  # Eq. 8
+    return (off_center * scale).at[center].set(center_weight)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(3,))
-def _iterate(initial: Array, weights: Array, held: Array, steps: int) -> Array:
-    return jax.lax.fori_loop(
-        0, steps, lambda _, flow: step(flow, initial, weights, held, 1), initial
-    )
+def contraction_factor(weights: Array, shared: Array, slow_update: float = SLOW_UPDATE) -> Array:
+    """Bounds how much one step can multiply the max-norm distance between two flows: Eq. 9-11.
+
+    Args:
+        weights: κ̂ from `normalize`, (taps, ..., H, W).
+        shared: M̃, (..., H, W, 1).
+        slow_update: The ratio of Eq. 12.
+
+    Returns:
+        The bound for each picture, (...). It is at most `CAP`.
+    """
+    off_center_sum = jnp.abs(weights.at[len(weights) // 2].set(0)).sum(0)
+    return ((1 - slow_update * shared[..., 0]) * off_center_sum).max((-2, -1))
 
 
-def _forward(
-    initial: Array, weights: Array, held: Array, steps: int
-) -> tuple[Array, tuple[Array, ...]]:
-    last, flows = jax.lax.scan(
-        lambda flow, _: (step(flow, initial, weights, held, 1), flow), initial, length=steps
-    )
-    return last, (initial, weights, held, flows)
-
-
-def _backward(steps: int, saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, Array, Array]:
-    """The transposed steps as gathers too. JAX's own would scatter 81 times a step, which is ten times slower."""
-    initial, weights, held, flows = saved
-    side, (height, width) = math.isqrt(len(weights)), initial.shape[-2:]
-    radius, center = side // 2, len(weights) // 2
-
-    def pad(planes: Array, by: int, mode: str) -> Array:
-        return jnp.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(by, by)] * 2, mode)
-
-    wide = pad(weights, 2 * radius, "constant")
-    fold_edges = jax.linear_transpose(partial(pad, by=radius, mode="edge"), initial)
-
-    def back(later: Array, _: None) -> tuple[Array, Array]:
-        mixed = pad((1 - held[..., 0]) * later, 2 * radius, "constant")
-        rows, columns = height + 2 * radius, width + 2 * radius
-        taps = (
-            (k, np.s_[..., k // side : k // side + rows, k % side : k % side + columns])
-            for k in range(side**2)
-        )
-        return fold_edges(sum(wide[k][tap] * mixed[tap] for k, tap in taps if k != center))[
-            0
-        ], later
-
-    first, laters = jax.lax.scan(back, cotangent, length=steps, reverse=True)
-    mixed, padded = (1 - held[..., 0]) * laters, pad(flows, radius, "edge")
-
-    def of_tap(k: Array) -> Array:
-        tap = jax.lax.dynamic_slice_in_dim(padded, 2 * radius - k // side, height, -2)
-        tap = jax.lax.dynamic_slice_in_dim(tap, 2 * radius - k % side, width, -1)
-        return sum(
-            (tap[index] * mixed[index] for index in np.ndindex(tap.shape[:2])),
-            jnp.zeros_like(weights[0]),
-        )
-
-    by_weight = (
-        jax.lax.map(of_tap, jnp.arange(len(weights)))
-        .at[center]
-        .set((mixed.sum(0) * initial).sum(0))
-    )
-    return (
-        first + weights[center] * mixed.sum(0) + held[..., 0] * laters.sum(0),
-        by_weight,
-        jnp.zeros_like(held),
-    )
-
-
-_iterate.defvjp(_forward, _backward)
+def _radius(taps: int) -> int:
+    return math.isqrt(taps) // 2

@@ -1,1 +1,1 @@
-"""Streams a clip through analysis, a stabiliser and the renderer."""
+"""Takes a clip from decoded frames to finished ones. Start with `run.run_pipeline`."""

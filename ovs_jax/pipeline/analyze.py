@@ -1,4 +1,4 @@
-"""Analysis: aligns each adjacent pair once, at a fixed small size."""
+"""Analysis, which aligns each adjacent pair of frames once, at a fixed small size."""
 
 import collections
 import itertools
@@ -14,85 +14,146 @@ from ovs_jax.alignment.align import align, ref_to_neighbor
 from ovs_jax.alignment.batching import map_pairs
 from ovs_jax.chained.follow import with_inverse_flow
 from ovs_jax.config import Config
-from ovs_jax.frames import Frame, Levels
+from ovs_jax.errors import InputError
+from ovs_jax.frames import Clip, Frame, Levels
 from ovs_jax.geometry import Canvas
 from ovs_jax.motion.dis import Gray
 from ovs_jax.motion.measure import AlignerInput, Features, extract_features, measure
 from ovs_jax.motion.overlays import find_overlays
 from ovs_jax.motion.thumbnails import thumbnail, to_rgb
-from ovs_jax.runtime.streams import parallel_map
+from ovs_jax.ops.planes import stored_pixels
+from ovs_jax.pipeline.bars import Bars, crop, picture_size
+from ovs_jax.pipeline.controls import Controls
+from ovs_jax.pipeline.record import FrameRecord, Records, part_by_part
+from ovs_jax.runtime.streams import parallel_map, peek, zip_results
 from ovs_jax.types import FrameMotion, Model, PairMotion, Variables
 
-# For each of two pools. More threads than cores would only queue for the interpreter's lock.
+# The threads in each of two pools. More threads than cores would only queue for Python's lock.
 _WORKERS = min(max(cv2.getNumberOfCPUs() // 2, 1), 8)
-_AHEAD = 8
+_AHEAD = 8  # Frames.
+_OVERLAY_BLOCK = 24  # Overlays are sought once in this many frames,
+_OVERLAY_STEP = 3  # on every third of them.
 
 
 class _Described(NamedTuple):
+    """One frame at the analysis size."""
+
     time: float
     features: Features
-    overlay: np.ndarray
+    overlay: np.ndarray | None = None
 
 
-def analyze(
+class _Pair(NamedTuple):
+    earlier: _Described
+    later: _Described
+    measured: AlignerInput
+
+
+def analyze(records: Iterable[FrameRecord], clip: Clip, controls: Controls) -> Records:
+    """Adds each frame's canvas and motion to its record, and drops its pixels."""
+    model = controls.model
+
+    def analyze_part(part: Records) -> Records:
+        first, part = peek(part)
+        canvas = canvas_for(clip, first.bars, model.config)
+        usable = _usable_pixels(controls.ignore, clip, first.bars, canvas)
+
+        def motions(part: Records) -> Iterator[FrameMotion]:
+            pictures = (Frame(record.frame.time, record.picture) for record in part)
+            return find_motion(pictures, clip.levels, canvas, model, usable)
+
+        for record, motion in zip_results(motions, part, keep=FrameRecord.without_pixels):
+            yield record._replace(canvas=canvas, motion=motion)
+
+    return part_by_part(analyze_part, records)
+
+
+def find_motion(
     frames: Iterable[Frame],
     levels: Levels,
     canvas: Canvas,
     model: Model,
     usable: np.ndarray | None = None,
 ) -> Iterator[FrameMotion]:
-    """One step for each frame, linking it to the frame before. Motion is measured where the 8-bit `usable` is 1."""
+    """Yields each frame's motion from the frame before.
+
+    Args:
+        frames: At least one, with no bars.
+        levels: What their numbers mean.
+        canvas: The canvas to measure on.
+        model: The pipeline.
+        usable: 8-bit, of the canvas's size: 1 where motion may be measured.
+    """
     model = model.for_pairs()
 
-    def shrink(frame: Frame) -> tuple[float, Features]:
+    def describe(frame: Frame) -> _Described:
         rgb = to_rgb(thumbnail(frame.planes, canvas.size), levels)
-        return frame.time, extract_features(rgb, canvas, model.config, usable=usable)
+        return _Described(frame.time, extract_features(rgb, canvas, model.config, usable=usable))
 
-    def job(
-        ends: tuple[_Described, _Described],
-    ) -> tuple[tuple[_Described, _Described, AlignerInput], list[AlignerInput]]:
-        pair = measure(ends[0].features, ends[1].features, canvas, model.config)
-        return (*ends, pair), [pair]
+    def measure_pair(ends: tuple[_Described, _Described]) -> _Pair:
+        earlier, later = ends
+        measured = measure(earlier.features, later.features, canvas, model.config)
+        return _Pair(earlier, later, measured)
 
-    described = _with_overlays(parallel_map(shrink, frames, _WORKERS, _AHEAD), canvas)
-    first = next(described)
-    yield FrameMotion(
-        np.array(0, np.float32), PairMotion.broken(canvas)._replace(overlay=first.overlay)
-    )
-    pairs = itertools.pairwise(itertools.chain([first], described))
-    for (earlier, later, pair), (flows,) in map_pairs(
-        pair_flows, parallel_map(job, pairs, _WORKERS, _AHEAD), model, canvas
-    ):
-        link = (
-            PairMotion(flows, pair.similarities, pair.connected)
-            if pair.connected
-            else PairMotion.broken(canvas)
-        )
-        yield FrameMotion(
-            np.array(later.time - earlier.time, np.float32), link._replace(overlay=later.overlay)
-        )
+    # OpenCV describes each frame and measures each pair, on the host. JAX then aligns the pair.
+    described = _with_overlays(parallel_map(describe, frames, _WORKERS, _AHEAD), canvas)
+    first, described = peek(described)
+    pairs = parallel_map(measure_pair, itertools.pairwise(described), _WORKERS, _AHEAD)
+    aligned = map_pairs(pair_flows, ((pair, [pair.measured]) for pair in pairs), model, canvas)
+
+    cut = PairMotion.broken(canvas)
+    yield FrameMotion(np.array(0, np.float32), cut._replace(overlay=first.overlay))
+    for (earlier, later, measured), (flows,) in aligned:
+        link = PairMotion(flows, measured.similarities, measured.connected)
+        link = (link if link.connected else cut)._replace(overlay=later.overlay)
+        yield FrameMotion(np.array(later.time - earlier.time, np.float32), link)
 
 
 def pair_flows(pair: AlignerInput, variables: Variables, canvas: Canvas, config: Config) -> Array:
-    """A link's flows."""
-    forward = ref_to_neighbor(align(*pair.views, pair.evidence, variables, canvas, config), canvas)
+    """Aligns a pair, and returns its `PairMotion.flows`."""
+    alignment = align(*pair.views, pair.measurements, variables, canvas, config)
+    forward = ref_to_neighbor(alignment, canvas)
     return with_inverse_flow(forward, jnp.asarray(pair.similarities), canvas)
 
 
-def _with_overlays(
-    frames: Iterator[tuple[float, Features]], canvas: Canvas
-) -> Iterator[_Described]:
-    looked_at: collections.deque[Gray] = collections.deque(maxlen=8)
-    margin, cells = (
-        canvas.pad // canvas.stride,
-        (canvas.width // canvas.stride, canvas.height // canvas.stride),
-    )
-    while block := list(itertools.islice(frames, 24)):
-        looked_at.extend(features.gray for _, features in block[::3])
-        found = find_overlays(
-            np.stack([gray.dx for gray in looked_at]), np.stack([gray.dy for gray in looked_at])
-        )
-        found = cv2.resize(found.astype(np.float32), cells, interpolation=cv2.INTER_AREA)
-        # Out to the canvas's edge too, where a box that touches the frame's would be repeated.
-        overlay = np.pad(cv2.dilate(found, np.ones((3, 3), np.uint8)) > 0, margin, "edge")
-        yield from (_Described(*frame, overlay) for frame in block)
+def canvas_for(clip: Clip, bars: Bars, config: Config) -> Canvas:
+    """Returns the canvas, with square pixels, that the picture between the bars is analysed on."""
+    height, width = picture_size(clip.size, bars)
+    most = 2**31 // (2 * config.synthesis.reach + 1)  # The ring buffer has 32-bit indices.
+    if stored_pixels(height, width) > most:
+        limit = f"this preset's limit of {most // 10**6} megapixels"
+        raise InputError(f"frames of {width}x{height} are over {limit}")
+    return Canvas.fit(height, width * clip.pixel_aspect, config.canvas)
+
+
+def _usable_pixels(
+    ignore: np.ndarray | None, clip: Clip, bars: Bars, canvas: Canvas
+) -> np.ndarray | None:
+    """Turns a mask to ignore, which lies as a player shows the clip, into `usable`."""
+    if ignore is None:
+        return None
+    stored = np.ascontiguousarray(clip.orientation.inverse().image(ignore), np.uint8)
+    mask_tallness = stored.shape[0] - stored.shape[1]
+    clip_tallness = clip.size[0] - clip.size[1] * clip.pixel_aspect
+    if mask_tallness * clip_tallness < 0:
+        cause = "one is upright, and one is wide"
+        raise InputError(f"the mask to ignore lies the other way from the frames: {cause}")
+    (ignored,) = crop((cv2.resize(stored * 255, clip.size[::-1]),), bars)
+    ignored = cv2.resize(ignored, canvas.size[::-1], interpolation=cv2.INTER_AREA)
+    return (ignored == 0).astype(np.uint8)
+
+
+def _with_overlays(frames: Iterator[_Described], canvas: Canvas) -> Iterator[_Described]:
+    """Adds the mask, on the canvas's grid, of the text and logos that are burnt into each frame."""
+    recent: collections.deque[Gray] = collections.deque(maxlen=_OVERLAY_BLOCK // _OVERLAY_STEP)
+    cells = (canvas.width // canvas.stride, canvas.height // canvas.stride)
+    while block := list(itertools.islice(frames, _OVERLAY_BLOCK)):
+        recent.extend(frame.features.gray for frame in block[::_OVERLAY_STEP])
+        dx = np.stack([gray.dx for gray in recent])
+        dy = np.stack([gray.dy for gray in recent])
+        found = find_overlays(dx, dy).astype(np.float32)
+        found = cv2.resize(found, cells, interpolation=cv2.INTER_AREA)
+        found = cv2.dilate(found, np.ones((3, 3), np.uint8)) > 0
+        # A box that touches the frame's edge would be repeated outward, so its mask is too.
+        overlay = np.pad(found, canvas.pad // canvas.stride, "edge")
+        yield from (frame._replace(overlay=overlay) for frame in block)

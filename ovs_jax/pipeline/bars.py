@@ -1,15 +1,17 @@
-"""Black bars: they stay where they are, and the pipeline sees only the picture between them."""
+"""Black bars. They stay where they are, and the pipeline sees only the picture between them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ovs_jax.frames import Planes
+from ovs_jax.geometry import Size
 from ovs_jax.orientation import Orientation
 
 
 class Bars(NamedTuple):
-    """The thickness of each, in pixels."""
+    """The thickness of each bar, in pixels."""
 
     top: int = 0
     bottom: int = 0
@@ -17,14 +19,19 @@ class Bars(NamedTuple):
     right: int = 0
 
 
-def picture_size(size: tuple[int, int], bars: Bars) -> tuple[int, int]:
-    """The (height, width) that `crop` leaves of frames of `size`."""
+def crop(planes: Planes, bars: Bars) -> Planes:
+    """Returns the picture between the bars. It is cut on even lines, to suit subsampled chroma."""
+    return tuple(plane[_picture(plane.shape, planes[0].shape, bars)] for plane in planes)
+
+
+def picture_size(size: Size, bars: Bars) -> Size:
+    """Returns the (height, width) that `crop` leaves of frames of this size."""
     rows, columns = _picture(size, size, bars)
     return rows.stop - rows.start, columns.stop - columns.start
 
 
-def cut_bars(size: tuple[int, int], bars: Bars) -> Bars:
-    """The lines that `crop` takes off frames of `size`."""
+def cut_bars(size: Size, bars: Bars) -> Bars:
+    """Returns the lines that `crop` takes off frames of this size."""
     rows, columns = _picture(size, size, bars)
     return Bars(rows.start, size[0] - rows.stop, columns.start, size[1] - columns.stop)
 
@@ -38,33 +45,32 @@ def reoriented_bars(bars: Bars, orientation: Orientation) -> Bars:
     return bars
 
 
-def crop(planes: Planes, bars: Bars) -> Planes:
-    """The picture alone."""
-    return tuple(plane[_picture(plane.shape, planes[0].shape, bars)] for plane in planes)
-
-
 def with_bars(picture: Planes, original: Planes, bars: Bars) -> Planes:
-    """The original's bars around a new picture."""
+    """Puts the original frame's bars around a new picture."""
     if not any(bars):
         return picture
     framed = []
     for new, old in zip(picture, original, strict=True):
+        # A line of the picture that `crop` took off repeats the one beside it.
         rows, columns = _picture(old.shape, original[0].shape, bars)
-        # The picture was cut on even lines, for chroma's sake; a line left over repeats the one beside it.
-        around = [(rows.start, len(old) - rows.stop), (columns.start, old.shape[1] - columns.stop)]
-        exact = _picture(old.shape, original[0].shape, bars, align=1)
+        margins = [(rows.start, len(old) - rows.stop), (columns.start, old.shape[1] - columns.stop)]
+        between_bars = _picture(old.shape, original[0].shape, bars, multiple=1)
         plane = old.copy()
-        plane[exact] = np.pad(new, around, mode="edge")[exact]
+        plane[between_bars] = np.pad(new, margins, mode="edge")[between_bars]
         framed.append(plane)
     return tuple(framed)
 
 
 def _picture(
-    shape: tuple[int, ...], size: tuple[int, ...], bars: Bars, align: int = 2
+    plane_size: tuple[int, ...], frame_size: tuple[int, ...], bars: Bars, multiple: int = 2
 ) -> tuple[slice, slice]:
-    def span(before: int, after: int, full: int, length: int) -> slice:
-        factor = round(full / length)
-        start, stop = -(-before // align) * align, (full - after) // align * align
-        return slice(-(-start // factor), stop // factor if after else length)
+    """Returns a plane's rows and columns between the bars, at multiples of the frame's lines."""
 
-    return span(*bars[:2], size[0], shape[0]), span(*bars[2:], size[1], shape[1])
+    def between(before: int, after: int, axis: int) -> slice:
+        subsampling = round(frame_size[axis] / plane_size[axis])
+        start = math.ceil(before / multiple) * multiple
+        stop = (frame_size[axis] - after) // multiple * multiple
+        plane_stop = stop // subsampling if after else plane_size[axis]
+        return slice(math.ceil(start / subsampling), plane_stop)
+
+    return between(bars.top, bars.bottom, axis=0), between(bars.left, bars.right, axis=1)

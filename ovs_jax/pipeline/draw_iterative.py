@@ -1,46 +1,82 @@
-"""Draws an output frame: the frame's own pixels where it has them, its neighbours' elsewhere.
+"""Draws a stream of frames by the paper's schedule, with borders from its expanded canvases."""
 
-The output is cut into square tiles, and only the tiles that look outside the frame get the border's work.
-Every pixel is resampled once, from the decoded plane, at that plane's own size and type.
-"""
+from collections.abc import Iterable, Iterator
 
 import jax.numpy as jnp
 from jax import Array
 
-from ovs_jax.chained.layout import PlaneLayout, Points, shown_by_all
-from ovs_jax.geometry import Canvas
-from ovs_jax.ops import mesh
-from ovs_jax.ops.cpu.barrier import cpu_fusion_barrier
-from ovs_jax.ops.sample import bicubic, bicubic_stored, bilinear, depth_inside, quantized
+from ovs_jax.alignment.iterative import Expanded, expand_iteratively
+from ovs_jax.chained.draw import Drawn
+from ovs_jax.chained.layout import PlaneLayout, Points, in_plane_order, locate, shown_by_all_pixels
+from ovs_jax.geometry import Canvas, rescale
+from ovs_jax.ops.cpu.dispatch import cpu_fusion_barrier
+from ovs_jax.ops.planes import bicubic_stored, quantized, store_planes
+from ovs_jax.ops.sample import bicubic, bilinear, depth_inside
+from ovs_jax.pipeline.drawing_setup import DrawingSetup
+from ovs_jax.pipeline.record import FrameRecord, Records
 from ovs_jax.runtime.jit import compiled
+from ovs_jax.runtime.streams import zip_results
+
+
+def draw_iterative(records: Iterable[FrameRecord], setup: DrawingSetup) -> Iterator[Drawn]:
+    """Yields each frame's output, on the device."""
+    layouts, blacks, levels, canvas, model = setup
+
+    def expand(records: Records) -> Iterator[Expanded]:
+        frames = ((record.picture, bool(record.motion.link.connected)) for record in records)
+        return expand_iteratively(frames, levels, canvas, model)
+
+    for record, (image, seen, _) in zip_results(expand, records):
+        stored = store_planes(record.picture)
+        located = locate(record.move.warp, layouts, canvas)
+        groups = [
+            [
+                draw_plane(stored[k], key_rows, image[..., k], seen, blacks[k], layout, canvas)
+                for k in layout.planes
+            ]
+            for layout, key_rows in zip(layouts, located.rows, strict=True)
+        ]
+        planes, unseen_masks = zip(*in_plane_order(layouts, groups), strict=True)
+        yield list(planes), unseen_masks[0]
 
 
 @compiled("layout", "canvas")
-def draw_from_canvas(
-    padded: Array,
-    rows: Points,
+def draw_plane(
+    stored: Array,
+    key_rows: Points,
     expanded: Array,
     seen: Array,
     black: Array,
     layout: PlaneLayout,
     canvas: Canvas,
 ) -> tuple[Array, Array]:
-    """As `draw` for one plane, with the border from the iterative schedule's `expanded` canvas and its mask `seen`."""
-    x, y = shown_by_all(rows, layout)
+    """Draws one plane: from the frame where that saw a pixel, and elsewhere from its canvas.
+
+    Args:
+        stored: The frame's plane, from `ops.planes.store_planes`.
+        key_rows: The layout's entry in `SamplePoints.rows`.
+        expanded: The same plane of the frame's expanded canvas, of `canvas.padded_size`.
+        seen: That canvas's mask.
+        black: (), the value of a pixel that no frame saw. NaN takes the nearest seen one.
+        layout: The plane's.
+        canvas: The canvas.
+
+    Returns:
+        The plane and the mask of its unseen pixels, padded to whole tiles.
+    """
+
+    def sample_frame(x: Array, y: Array) -> Array:
+        return bicubic_stored(stored[None], 0, x, y, layout.size)
+
+    x, y = shown_by_all_pixels(key_rows, layout)
     points = jnp.stack([x, y], -1)
-    is_own = depth_inside(points, *layout.size) >= 0
-    place = mesh.rescale(points, layout.extent, canvas.size) + canvas.pad
-    found = (bilinear(seen[..., None], place)[..., 0] >= 0.5) & (
-        depth_inside(place, *canvas.padded_size) >= 0
-    )
-    border = jnp.where(
-        found | jnp.isnan(black),
-        cpu_fusion_barrier(bicubic, expanded[..., None], place)[..., 0],
-        black,
-    )
-    values = jnp.where(
-        is_own,
-        cpu_fusion_barrier(lambda x, y: bicubic_stored(padded[None], 0, x, y, layout.size), x, y),
-        border,
-    )
-    return quantized(values, padded.dtype, layout.peak), ~is_own & ~found
+    in_frame = depth_inside(points, *layout.size) >= 0
+
+    on_canvas = rescale(points, layout.extent, canvas.size) + canvas.pad
+    is_seen = bilinear(seen[..., None], on_canvas)[..., 0] >= 0.5
+    is_seen &= depth_inside(on_canvas, *canvas.padded_size) >= 0
+    border = cpu_fusion_barrier(bicubic, expanded[..., None], on_canvas)[..., 0]
+    border = jnp.where(is_seen | jnp.isnan(black), border, black)
+
+    values = jnp.where(in_frame, cpu_fusion_barrier(sample_frame, x, y), border)
+    return quantized(values, stored.dtype, layout.peak), ~in_frame & ~is_seen

@@ -1,76 +1,101 @@
-"""Warps into and out of the pipeline. Outside it they lie as a player shows the clip; inside, as it is stored."""
+"""Takes warps into and out of the pipeline.
+
+Outside it, they lie as a player shows the clip. Inside, they lie as the file stores it.
+"""
 
 import dataclasses
-import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
 from ovs_jax.frames import Clip, Frame
+from ovs_jax.geometry import Size
 from ovs_jax.motion.thumbnails import thumbnail, to_rgb
 from ovs_jax.pipeline.bars import Bars, cut_bars, reoriented_bars
-from ovs_jax.pipeline.clips import Output, render_clip
-from ovs_jax.pipeline.framing import no_bars
-from ovs_jax.runtime.streams import noting, prefetch
+from ovs_jax.pipeline.controls import Controls
+from ovs_jax.pipeline.framing import Framing, no_bars
+from ovs_jax.pipeline.record import Records
+from ovs_jax.pipeline.run import run_pipeline
+from ovs_jax.pipeline.stabilize import apply_warps
+from ovs_jax.runtime.streams import prefetch
 from ovs_jax.types import Model
 from ovs_jax.warps import recover
-from ovs_jax.warps.conventions import Size, convert
+from ovs_jax.warps.conventions import convert
 from ovs_jax.warps.file import Warps, signature
+
+T = TypeVar("T")
+_LEAST_RECOVERY_SIDE = 32  # Pixels.
 
 
 def export_warps(used: list[tuple[Bars, np.ndarray]], clip: Clip) -> Warps:
-    """The warps of `clip`, from each frame's bars and mesh. The clip is read once more, for its signatures."""
-    upright = np.stack([clip.orientation.flow(mesh) for _, mesh in used])
+    """Makes `Warps` of each frame's bars and warp. It reads the clip again, for the signatures."""
+    meshes = np.stack([clip.orientation.flow(warp) for _, warp in used])
     signatures = np.stack([_signature(frame, clip) for frame in clip.frames()])
     bars = [reoriented_bars(cut_bars(clip.size, bars), clip.orientation) for bars, _ in used]
     changes = tuple((t, bars[t]) for t in range(1, len(bars)) if bars[t] != bars[t - 1])
-    return Warps(upright, clip.shown_size, bars[0], signatures, changes)
+    return Warps(meshes, clip.shown_size, bars[0], signatures, changes)
 
 
 def render_given(
-    clip: Clip, warps: Any, model: Model, convention: str | None, made_at: Size | None
-) -> Output:
-    """The clip moved by our own `Warps`, or by an array in another program's convention."""
+    clip: Clip,
+    warps: Any,
+    model: Model,
+    convention: str | None,
+    made_at: Size | None,
+    encode: Callable[[Records], T],
+) -> T:
+    """Runs the pipeline with `Warps`, or with an array in another program's convention."""
     if not isinstance(warps, Warps):
         meshes = convert(warps, clip.shown_size, convention, made_at)
-        return render_clip(clip, no_bars, map(clip.orientation.inverse().flow, meshes), model)
+        return _run_with(meshes, clip, no_bars, model, encode)
     if convention or made_at:
         raise InputError("an ovs-jax warp file has its own convention and size")
     if warps.size != clip.shown_size:
-        raise InputError(
-            f"these warps were made for another clip, of {warps.size[1]}x{warps.size[0]}"
-        )
+        height, width = warps.size
+        raise InputError(f"these warps were made for another clip, of {width}x{height}")
 
-    def checked() -> Iterator[Frame]:
-        frames, signatures = noting(clip.frames(), lambda frame: _signature(frame, clip))
-        checks = itertools.chain(warps.checked(signatures), itertools.repeat(None))
-        return (frame for frame, _ in zip(frames, checks, strict=False))
+    def checked_frames() -> Iterator[Frame]:
+        for index, frame in enumerate(clip.frames()):
+            warps.check_frame(index, _signature(frame, clip))
+            yield frame
 
     def framing(index: int, frame: Frame) -> Bars:
         return reoriented_bars(Bars(*warps.bars_at(index)), clip.orientation.inverse())
 
-    stored = map(clip.orientation.inverse().flow, warps.meshes)
-    return render_clip(dataclasses.replace(clip, frames=checked), framing, stored, model)
+    checked = dataclasses.replace(clip, frames=checked_frames)
+    return _run_with(warps.meshes, checked, framing, model, encode)
 
 
-def refill_clip(clip: Clip, stabilized: Clip, model: Model) -> Output:
-    """The clip along the camera path of another program's result."""
+def refill_clip(clip: Clip, stabilized: Clip, model: Model, encode: Callable[[Records], T]) -> T:
+    """Runs the pipeline with the warps that another program's result for the clip shows."""
     height, width = clip.shown_size
     scale = min((recover.AREA / (height * width)) ** 0.5, 1)
-    size = (max(round(height * scale), 32), max(round(width * scale), 32))
+    height, width = (max(round(side * scale), _LEAST_RECOVERY_SIDE) for side in (height, width))
 
-    def grays(each: Clip) -> Iterator[np.ndarray]:
-        return prefetch(_gray(frame, each, size) for frame in each.frames())
+    def grays(video: Clip) -> Iterator[np.ndarray]:
+        yield from prefetch(_gray(frame, video, (height, width)) for frame in video.frames())
 
     meshes = recover.recover(grays(clip), grays(stabilized))
-    yield from render_clip(clip, no_bars, map(clip.orientation.inverse().flow, meshes), model)
+    return _run_with(meshes, clip, no_bars, model, encode)
+
+
+def _run_with(
+    upright_meshes: Iterable[np.ndarray],
+    clip: Clip,
+    framing: Framing,
+    model: Model,
+    encode: Callable[[Records], T],
+) -> T:
+    stage = partial(apply_warps, warps=map(clip.orientation.inverse().flow, upright_meshes))
+    return run_pipeline(clip, framing, stage, encode, Controls(model), dense_warps=True)
 
 
 def _gray(frame: Frame, clip: Clip, size: Size) -> np.ndarray:
-    """Upright, and of `size`."""
+    """Returns a frame as an upright, 8-bit grey picture of this size."""
     planes = frame.planes[:1] if clip.levels.yuv else frame.planes
     small = to_rgb(thumbnail(planes, clip.orientation.size(size)), clip.levels)
     return np.ascontiguousarray(clip.orientation.image(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)))

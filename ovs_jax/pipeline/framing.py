@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovs_jax.frames import Clip, Frame, Levels
+from ovs_jax.frames import Clip, Frame, Levels, Planes
 from ovs_jax.pipeline.bars import Bars
 
-# How far above black a bar's line may lie, as shares of the peak. Compression rings beside the picture.
-_MEAN, _PEAK = 6 / 255, 48 / 255
+# How far above black the mean of a bar's line may lie, and its brightest pixel, as shares of the
+# peak. Compression makes it ring beside the picture.
+_MOST_MEAN = 6 / 255
+_MOST_PIXEL = 48 / 255
 _THINNEST = 0.02  # Of the frame's side, for a pair of bars that starts a new part.
 _STEADY_FRAMES = 6  # Such a pair must keep its thickness for this long,
 _TOLERANCE = 3  # to within this many pixels.
@@ -25,16 +27,14 @@ Framing = Callable[[int, Frame], Bars]
 
 
 class _Edges(NamedTuple):
-    """What one frame shows at its edges. Axis 0 is top and bottom, and axis 1 is left and right."""
+    """What one frame shows at its edges. The axes are top and bottom, then left and right."""
 
     dark: np.ndarray  # (axes, 2): the number of black lines at each edge.
-    paired: (
-        np.ndarray
-    )  # (axes,): the thickness of two equal bars with a sharp inner edge, or else 0.
+    paired: np.ndarray  # (axes,): the thickness of two equal bars with a sharp inner edge, or 0.
 
 
 def no_bars(index: int, frame: Frame) -> Bars:
-    """The framing that treats all of every frame as picture."""
+    """Is the framing that takes all of every frame as picture."""
     return Bars()
 
 
@@ -70,10 +70,12 @@ def common_bars(clip: Clip) -> Bars:
 def _bars_of_each(clip: Clip) -> Iterator[Bars]:
     """Yields each frame's bars, as soon as they are certain."""
     all_dark = np.full((2, 2), max(clip.size))
-    least, pair, undecided = all_dark, np.zeros(2, int), 0  # Of the part so far.
+    # Of the part so far: the lines that are black in all frames, the thickest steady pair of bars,
+    # and the frames that wait for its bars.
+    least, pair, undecided = all_dark, np.zeros(2, int), 0
     for window in _with_following(_measure_edges(frame, clip.levels) for frame in clip.frames()):
         edges = window[0]
-        is_steady = np.ptp([each.paired for each in window], axis=0) <= _TOLERANCE
+        is_steady = np.ptp([later.paired for later in window], axis=0) <= _TOLERANCE
         steady_pair = edges.paired * is_steady * (len(window) == _STEADY_FRAMES)
         # Both bars must change: a subtitle lights only one.
         have_gone = edges.dark.max(1) < pair - _TOLERANCE
@@ -81,11 +83,9 @@ def _bars_of_each(clip: Clip) -> Iterator[Bars]:
         if have_gone.any() or have_come.any():
             yield from itertools.repeat(_as_bars(least, clip.size), undecided)
             least, pair, undecided = all_dark, np.zeros(2, int), 0
-        least, pair, undecided = (
-            np.minimum(least, edges.dark),
-            np.maximum(pair, steady_pair),
-            undecided + 1,
-        )
+        least = np.minimum(least, edges.dark)
+        pair = np.maximum(pair, steady_pair)
+        undecided += 1
         if not least.any():
             yield from itertools.repeat(Bars(), undecided)
             undecided = 0
@@ -113,38 +113,38 @@ def _as_bars(dark: np.ndarray, size: tuple[int, int]) -> Bars:
 
 def _measure_edges(frame: Frame, levels: Levels) -> _Edges:
     planes = frame.planes[:1] if levels.yuv else frame.planes[:3]
-    black, dark = levels.black[0], np.full((2, 2), max(planes[0].shape))
+    dark = np.full((2, 2), max(planes[0].shape))
     for plane in planes:
-        counts = [
-            [_count_dark(lines, black, levels.peak) for lines in (axis, axis[::-1])]
-            for axis in (plane, plane.T)
-        ]
-        dark = np.minimum(dark, counts)
-
-    paired = np.zeros(2, int)
-    for axis, (first, second) in enumerate(dark):
-        side, length = planes[0].shape[axis], planes[0].shape[1 - axis]
-        if (
-            _THINNEST * side < min(first, second)
-            and first + second < 0.9 * side
-            and abs(first - second) <= _TOLERANCE
-        ):
-            # Just inside a true bar, much of the picture is clearly brighter than black.
-            inner = np.max(
-                [plane.take([first + 1, side - second - 2], axis) for plane in planes], 0
-            )
-            lit = np.count_nonzero(inner > black + 3 * _MEAN * levels.peak)
-            paired[axis] = min(first, second) * (lit > 0.8 * (length - dark[1 - axis].sum()))
-    return _Edges(dark, paired)
+        for axis, lines in enumerate((plane, plane.T)):
+            counts = [_count_dark(lines, levels), _count_dark(lines[::-1], levels)]
+            dark[axis] = np.minimum(dark[axis], counts)
+    paired = [_paired_thickness(planes, dark, axis, levels) for axis in (0, 1)]
+    return _Edges(dark, np.array(paired))
 
 
-def _count_dark(lines: np.ndarray, black: float, peak: float) -> int:
-    """Counts the black lines at the start of (lines, pixels). Most often the first line settles it."""
+def _paired_thickness(planes: Planes, dark: np.ndarray, axis: int, levels: Levels) -> int:
+    """Returns the thickness of an axis's black lines if they look like a pair of bars, or 0."""
+    first, second = dark[axis]
+    side = planes[0].shape[axis]
+    are_thick = min(first, second) > _THINNEST * side
+    if not are_thick or first + second >= 0.9 * side or abs(first - second) > _TOLERANCE:
+        return 0
+    # Just inside a true bar, much of the picture is clearly brighter than black.
+    inner_lines = np.max([plane.take([first + 1, side - second - 2], axis) for plane in planes], 0)
+    lit = np.count_nonzero(inner_lines > levels.black[0] + 3 * _MOST_MEAN * levels.peak)
+    line_length = planes[0].shape[1 - axis] - dark[1 - axis].sum()
+    return int(min(first, second)) if lit > 0.8 * line_length else 0
+
+
+def _count_dark(lines: np.ndarray, levels: Levels) -> int:
+    """Counts the black lines at the start of (lines, pixels), in blocks that grow from one."""
+    black = levels.black[0]
     start = 0
     while start < len(lines):
-        some = lines[start : start + min(start + 1, 64)]
-        lit = (some.mean(1) > black + _MEAN * peak) | (some.max(1) > black + _PEAK * peak)
-        if lit.any():
-            return start + int(lit.argmax())
-        start += len(some)
+        block = lines[start : start + min(start + 1, 64)]
+        is_lit = block.mean(1) > black + _MOST_MEAN * levels.peak
+        is_lit |= block.max(1) > black + _MOST_PIXEL * levels.peak
+        if is_lit.any():
+            return start + int(is_lit.argmax())
+        start += len(block)
     return len(lines)

@@ -1,71 +1,98 @@
-"""A record of what stabilising did, kept as a clip streams by: a few numbers a frame."""
+"""What stabilising did to a clip, for its summary and its plot: a few numbers for each frame."""
 
 import array
 from typing import NamedTuple
 
 import numpy as np
 
-from ovs_jax.geometry import Canvas
 from ovs_jax.pipeline.bars import Bars
-from ovs_jax.stabilizers.common.camera import as_complex, camera_motion, vertices
-from ovs_jax.types import FrameMotion, Move
-from ovs_jax.warps.file import outside
+from ovs_jax.pipeline.record import FrameRecord
+from ovs_jax.stabilizers.common.camera import camera_motion
+from ovs_jax.stabilizers.common.coordinates import as_complex, vertices
+from ovs_jax.warps.meshes import outside
+
+# A *pose* is x and y as shares of the frame's width, and roll in radians.
+_ROW = np.dtype(
+    [
+        ("interval", float),
+        ("connected", float),
+        ("eased", float),
+        ("synthesized", float),
+        ("picture_motion", float, 3),  # The change of pose since the frame before.
+        ("correction", float, 3),  # The pose that the warp adds.
+    ]
+)
+_COVERAGE_GRID = (90, 160)  # The points at which the synthesised share is counted.
+_LEAST_SHAKE = 2e-5  # Of the frame's width, for each frame².
 
 
 class CameraPaths(NamedTuple):
-    """Arrays are (frames, 3): x and y as shares of the frame's width, and roll in radians."""
+    """The camera's pose over time."""
 
-    time: np.ndarray  # (frames,), seconds.
-    before: np.ndarray
-    after: np.ndarray
-    eased: np.ndarray  # (frames,)
+    time: np.ndarray  # (frames,), in seconds.
+    before: np.ndarray  # (frames, 3): x and y as shares of the frame's width, and roll in radians.
+    after: np.ndarray  # Likewise, in the output.
+    eased: np.ndarray  # (frames,): whether the stabiliser smoothed less than was asked.
 
 
 class Journal:
-    """Hears of each frame's step and move. With `keep_warps`, its memory grows with each warp."""
+    """Notes each frame's motion and move. With `keep_warps`, it keeps every warp in memory too."""
 
     def __init__(self, *, keep_warps: bool = False) -> None:
         self.warps: list[tuple[Bars, np.ndarray]] | None = [] if keep_warps else None
-        self._rows = array.array("d")
+        self._numbers = array.array("d")
 
-    def add(self, step: FrameMotion, move: Move, canvas: Canvas, bars: Bars) -> None:
-        """Note one frame."""
-        (a,), (b,), _, (connected,) = camera_motion([step.link], canvas)
-        points, moves = vertices(move.warp.shape, canvas), as_complex(move.warp * canvas.size[::-1])
-        shift, turn = moves.mean(), np.angle(np.vdot(points, points + moves))
-        camera = (b.real / canvas.width, b.imag / canvas.width, np.angle(a))
-        correction = (shift.real / canvas.width, shift.imag / canvas.width, turn)
-        synthesized = outside(move.warp, (90, 160)).mean()
-        self._rows.extend(
-            (float(step.interval), connected, move.eased, synthesized, *camera, *correction)
-        )
+    def add(self, record: FrameRecord) -> None:
+        """Notes one frame."""
+        canvas = record.canvas
+        warp = record.move.warp
+        camera = camera_motion([record.motion.link], canvas)
+        shift = camera.shift[0] / canvas.width
+        picture_motion = (shift.real, shift.imag, np.angle(camera.scale_rotation[0]))
+
+        points = vertices(warp.shape, canvas)
+        displacements = as_complex(warp * (canvas.width, canvas.height))
+        shift = displacements.mean() / canvas.width
+        correction = (shift.real, shift.imag, np.angle(np.vdot(points, points + displacements)))
+
+        interval = float(record.motion.interval)
+        connected = float(record.motion.link.connected)
+        synthesized = outside(warp, _COVERAGE_GRID).mean()
+        self._numbers.extend((interval, connected, record.move.eased, synthesized))
+        self._numbers.extend((*picture_motion, *correction))
         if self.warps is not None:
-            self.warps.append((bars, move.warp))
+            self.warps.append((record.bars, warp))
 
     def paths(self) -> CameraPaths:
-        """The camera's path, as measured, and what the warps leave of it."""
-        rows = self._table()
-        before = -np.cumsum(rows[:, 4:7], 0)
-        return CameraPaths(np.cumsum(rows[:, 0]), before, before + rows[:, 7:], rows[:, 2] > 0)
+        """Returns the camera's path as it was measured, and what the warps leave of it."""
+        rows = self._rows()
+        before = -np.cumsum(rows["picture_motion"], 0)
+        after = before + rows["correction"]
+        return CameraPaths(np.cumsum(rows["interval"]), before, after, rows["eased"] > 0)
 
     def shake_removed(self) -> float | None:
-        """The share of the frame centre's acceleration that is gone; None if there was none to speak of."""
-        paths, connected = self.paths(), self._table()[:, 1] > 0
-        within = connected[1:-1] & connected[2:]
-        before, after = (
-            np.linalg.norm(np.diff(path[:, :2], 2, 0), axis=1)[within].sum() for path in paths[1:3]
-        )
-        return float(1 - after / before) if before > 2e-5 * len(connected) else None
+        """Returns the share of the centre's acceleration that is gone, or None if it had none."""
+        paths = self.paths()
+        connected = self._rows()["connected"] > 0
+        within_shot = connected[1:-1] & connected[2:]
+
+        def shake(path: np.ndarray) -> float:
+            acceleration = np.diff(path[:, :2], 2, axis=0)
+            return float(np.linalg.norm(acceleration, axis=1)[within_shot].sum())
+
+        before = shake(paths.before)
+        return 1 - shake(paths.after) / before if before > _LEAST_SHAKE * len(connected) else None
 
     def synthesized(self) -> float:
-        """The share of the output that lay outside its input frames."""
-        return float(self._table()[:, 3].mean())
+        """Returns the share of the output that lay outside its input frames."""
+        return float(self._rows()["synthesized"].mean())
 
     def eased(self) -> list[tuple[float, float]]:
-        """The stretches, in seconds, over which smoothing eased off."""
+        """Returns the stretches, in seconds, over which smoothing eased off."""
         paths = self.paths()
-        changes = np.flatnonzero(np.diff(paths.eased, prepend=False, append=False)).reshape(-1, 2)
-        return [(float(paths.time[start]), float(paths.time[stop - 1])) for start, stop in changes]
+        changes = np.flatnonzero(np.diff(paths.eased, prepend=False, append=False))
+        times = paths.time.tolist()
+        return [(times[start], times[stop - 1]) for start, stop in changes.reshape(-1, 2)]
 
-    def _table(self) -> np.ndarray:
-        return np.reshape(self._rows, (-1, 10))
+    def _rows(self) -> np.ndarray:
+        return np.array(self._numbers).view(_ROW)

@@ -4,43 +4,53 @@ import numpy as np
 
 from ovs_jax.frames import Levels, Planes
 from ovs_jax.orientation import Orientation
-from ovs_jax.warps.file import outside
+from ovs_jax.warps.meshes import outside
 
 
 def paint(
-    planes: Planes, warp: np.ndarray, levels: Levels, *, black: bool, view: str | None
+    planes: Planes, warp: np.ndarray, levels: Levels, black: bool, view: str | None
 ) -> Planes:
-    """The picture with the part that lay outside its input frame painted over."""
+    """Paints over the part of an output frame that lay outside its input frame.
+
+    Args:
+        planes: The output frame. Any alpha plane is left as it is.
+        warp: Its warp.
+        levels: What the planes' numbers mean.
+        black: Whether that part turns black.
+        view: With "tint" it is then tinted. With "mask" it turns white, and the rest black.
+    """
     if not black and view not in ("tint", "mask"):
         return planes
     masks = {shape: outside(warp, shape) for shape in {plane.shape for plane in planes}}
     dark = levels.black[0]
-    light = levels.peak - dark * 1.25
+    light = levels.peak - dark * 1.25  # Video's white is 235 where its black is 16.
     white = (light, *levels.black[1:3]) if levels.yuv else (light,) * 3
     magenta = (0.4 * light, 0.8 * light, 0.9 * light) if levels.yuv else (light, dark, light)
 
-    def painted(plane: np.ndarray, index: int) -> np.ndarray:
+    def paint_plane(index: int, plane: np.ndarray) -> np.ndarray:
+        mask = masks[plane.shape]
         if view == "mask":
-            return np.where(masks[plane.shape], white[index], levels.black[index]).astype(
-                plane.dtype
-            )
-        plane, mask = plane.copy(), masks[plane.shape]
+            return np.where(mask, white[index], levels.black[index]).astype(plane.dtype)
         border = levels.black[index] if black else plane[mask]
-        plane[mask] = border / 2 + magenta[index] / 2 if view == "tint" else border
-        return plane
+        painted = plane.copy()
+        painted[mask] = border / 2 + magenta[index] / 2 if view == "tint" else border
+        return painted
 
-    return (*(painted(plane, index) for index, plane in enumerate(planes[:3])), *planes[3:])
+    colors = [paint_plane(index, plane) for index, plane in enumerate(planes[:3])]
+    return (*colors, *planes[3:])
 
 
 def beside(original: Planes, result: Planes, orientation: Orientation) -> Planes:
-    """The input on the left and the result on the right, once a player has reoriented them."""
+    """Joins two frames, so that a player shows the original on the left."""
     axis = 0 if orientation.swaps_axes else 1
     stored_rightward = orientation.inverse().vectors(np.array([1, 0]))
     first, second = (original, result) if stored_rightward.sum() > 0 else (result, original)
+    full_length = first[0].shape[axis]
 
-    def joined(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    def join(first_plane: np.ndarray, second_plane: np.ndarray) -> np.ndarray:
         # Two subsampled planes of an odd frame hold one line too many.
-        length = 2 * first[0].shape[axis] // round(first[0].shape[axis] / a.shape[axis])
-        return np.concatenate([a, b], axis).take(np.arange(length), axis)
+        subsampling = round(full_length / first_plane.shape[axis])
+        lines = np.arange(2 * full_length // subsampling)
+        return np.concatenate([first_plane, second_plane], axis).take(lines, axis)
 
-    return tuple(map(joined, first, second))
+    return tuple(map(join, first, second))

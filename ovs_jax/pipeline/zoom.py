@@ -1,4 +1,4 @@
-"""What a stabiliser does about a border that it cannot fill: zoom in until none of it shows."""
+"""Zooming in, which hides a border in place of filling it."""
 
 import bisect
 from typing import NamedTuple
@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ovs_jax.errors import InputError
-from ovs_jax.warps.conventions import centers, resample
+from ovs_jax.warps.meshes import centers, resample
+
+_TEST_POINTS = 33  # Along each side of the output.
+_ZOOM_STEPS = 2048
 
 
 class Rectangle(NamedTuple):
-    """A part of the frame, as shares of its width and height."""
+    """A part of the frame, in shares of its width and height."""
 
     left: float
     top: float
@@ -19,61 +22,58 @@ class Rectangle(NamedTuple):
 
 
 def centered(zoom: float) -> Rectangle:
-    """The middle of the frame, at this zoom."""
-    return Rectangle((1 - 1 / zoom) / 2, (1 - 1 / zoom) / 2, 1 / zoom, 1 / zoom)
+    """Returns the middle of the frame that this zoom shows."""
+    margin = (1 - 1 / zoom) / 2
+    return Rectangle(margin, margin, 1 / zoom, 1 / zoom)
 
 
 def least_zoom(warp: np.ndarray, most: float) -> float:
-    """The zoom about the centre, up to `most`, at which a warp shows nothing from outside the frame."""
+    """Returns the least zoom, up to `most`, at which a warp shows nothing outside the frame."""
+    rows, columns = warp.shape[:2]
 
-    def fits(zoom: float) -> bool:
-        across = np.linspace(-0.5, 0.5, 33) / zoom
-        moves = resample(warp, *((across + 0.5) * count - 0.5 for count in warp.shape[:2]))
-        return bool(np.abs(moves + np.dstack(np.meshgrid(across, across))).max() <= 0.5)
+    def stays_inside(zoom: float) -> bool:
+        line = np.linspace(-0.5, 0.5, _TEST_POINTS) / zoom  # In shares, from the centre.
+        displacements = resample(warp, (line + 0.5) * rows - 0.5, (line + 0.5) * columns - 0.5)
+        shown = np.dstack(np.meshgrid(line, line)) + displacements
+        return bool(np.abs(shown).max() <= 0.5)
 
-    zooms = np.geomspace(1, most, 2048)
-    return float(zooms[min(bisect.bisect(zooms, False, key=fits), len(zooms) - 1)])
+    zooms = np.geomspace(1, most, _ZOOM_STEPS)
+    first_inside = bisect.bisect(zooms, False, key=stays_inside)
+    return float(zooms[min(first_inside, _ZOOM_STEPS - 1)])
 
 
 def largest_rectangle(valid: np.ndarray) -> Rectangle:
-    """The rectangle of greatest area, of any shape, in which `valid` is true throughout."""
+    """Returns the rectangle of greatest area, of any shape, in which a mask (H, W) is all true."""
     rows, columns = valid.shape
-    index = np.arange(columns)
-    height, left, right = np.zeros(columns, int), np.zeros(columns, int), np.full(columns, columns)
-    best, found = 0, None
+    xs = np.arange(columns)
+    # For each column, the tallest valid strip that ends on the current row, and how far to the left
+    # and right a rectangle of that height extends.
+    height = np.zeros(columns, int)
+    left = np.zeros(columns, int)
+    right = np.full(columns, columns)
+    best_area, best = 0, None
     for y, row in enumerate(valid):
-        # For each column: the tallest run that ends on this row, and how far it extends to each side.
+        run_start = np.maximum.accumulate(np.where(row, 0, xs + 1))
+        run_stop = np.minimum.accumulate(np.where(row, columns, xs)[::-1])[::-1]
         height = np.where(row, height + 1, 0)
-        left = np.where(
-            row, np.maximum(left, np.maximum.accumulate(np.where(row, 0, index + 1))), 0
-        )
-        right = np.where(
-            row,
-            np.minimum(right, np.minimum.accumulate(np.where(row, columns, index)[::-1])[::-1]),
-            columns,
-        )
+        left = np.where(row, np.maximum(left, run_start), 0)
+        right = np.where(row, np.minimum(right, run_stop), columns)
         area = height * (right - left)
-        if area[x := area.argmax()] > best:
-            best = area[x]
-            found = Rectangle(
-                left[x] / columns,
-                (y + 1 - height[x]) / rows,
-                (right[x] - left[x]) / columns,
-                height[x] / rows,
-            )
-    if found is None:
+        x = area.argmax()
+        if area[x] > best_area:
+            best_area = area[x]
+            best = np.array([left[x], y + 1 - height[x], right[x] - left[x], height[x]])
+    if best is None:
         raise InputError(
             "no part of the frame is filled in every frame, so there is nothing to crop to"
         )
-    return found
+    return Rectangle(*best / (columns, rows, columns, rows))
 
 
-def zoomed(warp: np.ndarray, part: Rectangle) -> np.ndarray:
-    """The warp that stretches `part` of this warp's output over the whole frame."""
-    places = centers(warp.shape)
-    shown = (places * (part.width, part.height) + (part.left, part.top)).astype(np.float32)
-    return (
-        shown
-        - places
-        + resample(warp, shown[:, 0, 1] * len(warp) - 0.5, shown[0, :, 0] * warp.shape[1] - 0.5)
-    )
+def zoomed(warp: np.ndarray, shown: Rectangle) -> np.ndarray:
+    """Returns the warp that stretches a rectangle of this warp's output over the whole frame."""
+    rows, columns = warp.shape[:2]
+    vertices = centers(warp.shape)
+    inside = (vertices * (shown.width, shown.height) + (shown.left, shown.top)).astype(np.float32)
+    displacements = resample(warp, inside[:, 0, 1] * rows - 0.5, inside[0, :, 0] * columns - 0.5)
+    return inside - vertices + displacements

@@ -1,1 +1,1 @@
-"""Plumbing: devices, threads, files and kept traces."""
+"""Plumbing that knows nothing of video: devices, threads, files and kept traces."""

@@ -1,8 +1,8 @@
-"""Devices and hosts: the only code that knows `pmap` and `jax.distributed`."""
+"""Devices and hosts. This is the only code that knows `pmap` and `jax.distributed`."""
 
 import collections
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,9 +12,10 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ovs_jax.errors import InputError
+from ovs_jax.runtime.streams import prefetch
 
 T = TypeVar("T")
-AXIS = "devices"
+AXIS = "devices"  # The name of `pmap`'s axis.
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,11 @@ class Cluster:
 
 
 def join(cluster: Cluster) -> None:
-    """Connect to the other processes, if there are any. This comes before any other use of JAX."""
+    """Connects to the other processes, if there are any. This must precede any other use of JAX."""
     by_hand = (cluster.coordinator, cluster.processes, cluster.process)
     if by_hand == (None, None, None):
         if cluster.distributed:
-            try:
-                jax.distributed.initialize()
-            except ValueError as error:
-                raise InputError(
-                    "no cluster found; give --coordinator, --num_processes and --process_id"
-                ) from error
+            _join_detected_cluster()
         return
     if cluster.coordinator is None or cluster.processes is None or cluster.process is None:
         raise InputError("--coordinator, --num_processes and --process_id go together")
@@ -50,81 +46,112 @@ def join(cluster: Cluster) -> None:
     )
 
 
+def _join_detected_cluster() -> None:
+    try:
+        jax.distributed.initialize()
+    except ValueError as error:
+        advice = "give --coordinator, --num_processes and --process_id"
+        raise InputError(f"no cluster found; {advice}") from error
+
+
 def host_shard(cluster: Cluster) -> slice:
-    """This host's share of any list of jobs. It then leaves the cluster, so that no host waits for a slower one."""
+    """Returns this host's share of any list of jobs.
+
+    The host then leaves the cluster, so that none waits for a slower one.
+    """
     join(cluster)
-    share = slice(jax.process_index(), None, jax.process_count())
+    shard = slice(jax.process_index(), None, jax.process_count())
     jax.distributed.shutdown()
-    return share
-
-
-def on_all_devices(function: Callable[..., T], *, donate: bool = False) -> Callable[..., T]:
-    """`function` on every device of every host. Arguments and results gain a leading axis of this host's devices."""
-    return jax.pmap(function, AXIS, donate_argnums=0 if donate else ())
+    return shard
 
 
 def inference_devices() -> tuple[jax.Device, ...]:
-    """The devices that one clip may use: this host's, unless the caller has chosen one."""
+    """Returns the devices that one clip may use: this host's, unless the caller has chosen one."""
     chosen = jax.default_device.value
-    return tuple(jax.local_devices(backend=chosen)) if isinstance(chosen, str | None) else (chosen,)
+    if isinstance(chosen, str | None):
+        return tuple(jax.local_devices(backend=chosen))
+    return (chosen,)
 
 
 def on_accelerator() -> bool:
-    """Whether a clip's work runs on a GPU or a TPU."""
+    """Tells whether a clip's work runs on a GPU or a TPU."""
     return inference_devices()[0].platform != "cpu"
 
 
-def on_devices(function: Callable[..., T], devices: tuple[jax.Device, ...]) -> Callable[..., T]:
-    """`function` on some of this host's devices. Its first argument and its result gain a leading axis of them."""
+def pmap_all(function: Callable[..., T], *, donate: bool = False) -> Callable[..., T]:
+    """Maps a function over every device of every host.
+
+    Its arguments and results gain a leading axis of this host's devices. With `donate`, it may
+    overwrite its first argument.
+    """
+    return jax.pmap(function, AXIS, donate_argnums=0 if donate else ())
+
+
+def pmap_local(function: Callable[..., T], devices: tuple[jax.Device, ...]) -> Callable[..., T]:
+    """Maps a function of a batch and of shared variables over some of this host's devices."""
     return jax.pmap(function, in_axes=(0, None), devices=devices)
 
 
-def to_host_async(results: Iterable[Any], behind: int = 2) -> Iterator[Any]:
-    """Results on a device as NumPy arrays, each read once `behind` more are under way, so that it never runs dry."""
+def prefetch_on_device(items: Iterable[T], ahead: int = 2) -> Generator[T, None, None]:
+    """Prefetches items that JAX computes. The other thread uses the caller's default device."""
+    device = jax.default_device.value
+    iterator = iter(items)
+
+    def fetch() -> T:
+        with jax.default_device(device):
+            return next(iterator)
+
+    return prefetch(iter(fetch, object()), ahead)
+
+
+def to_host_async(results: Iterable[Any], lag: int = 2) -> Iterator[Any]:
+    """Yields results as NumPy arrays, `lag` results late, so that the device always has work."""
     pending: collections.deque[Any] = collections.deque()
     for result in results:
         pending.append(jax.copy_to_host_async(result))
-        if len(pending) > behind:
-            yield jax.tree.map(np.asarray, pending.popleft())
-    yield from (jax.tree.map(np.asarray, result) for result in pending)
+        if len(pending) > lag:
+            yield to_numpy(pending.popleft())
+    yield from map(to_numpy, pending)
 
 
-def scatter(tree: T) -> T:
-    """Put row i of every array on this host's device i."""
-    return jax.device_put(
-        tree, NamedSharding(Mesh(np.array(jax.local_devices()), AXIS), PartitionSpec(AXIS))
-    )
-
-
-def replicate(tree: T) -> T:
-    """A copy on each of this host's devices."""
-    return scatter(
-        jax.tree.map(
-            lambda leaf: np.broadcast_to(leaf, (jax.local_device_count(), *np.shape(leaf))), tree
-        )
-    )
-
-
-def first_copy(tree: T) -> T:
-    """This host's first device's part, as NumPy arrays."""
-    return jax.tree.map(
-        lambda leaf: np.array(leaf.addressable_shards[0].data).reshape(leaf.shape[1:]), tree
-    )
-
-
-def local_copies(tree: T) -> T:
-    """This host's devices' parts, stacked, as NumPy arrays."""
+def to_numpy(tree: T) -> T:
+    """Copies arrays to the host. For a result of `pmap_all`, that is this host's devices' rows."""
     return jax.tree.map(np.asarray, tree)
 
 
-def gather_json(value: Any) -> list[Any]:
-    """Every host's value, for anything that JSON can hold."""
-    data = np.frombuffer(json.dumps(value).encode(), np.uint8)
-    longest = int(np.max(gather(np.int32(len(data)))))
-    rows = gather(np.pad(data, (0, longest - len(data)), constant_values=ord(" ")))
-    return [json.loads(row.tobytes()) for row in np.reshape(rows, (-1, longest))]
+def scatter(tree: T) -> T:
+    """Puts row i of every array on this host's device i."""
+    mesh = Mesh(np.array(jax.local_devices()), AXIS)
+    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec(AXIS)))
+
+
+def replicate(tree: T) -> T:
+    """Puts a copy of every array on each of this host's devices."""
+
+    def repeat(leaf: Any) -> np.ndarray:
+        return np.broadcast_to(leaf, (jax.local_device_count(), *np.shape(leaf)))
+
+    return scatter(jax.tree.map(repeat, tree))
+
+
+def unreplicate(tree: T) -> T:
+    """Returns the row of this host's first device, as NumPy arrays."""
+
+    def first_row(leaf: jax.Array) -> np.ndarray:
+        return np.array(leaf.addressable_shards[0].data).reshape(leaf.shape[1:])
+
+    return jax.tree.map(first_row, tree)
 
 
 def gather(tree: Any) -> Any:
-    """Every host's arrays, stacked on a new first axis."""
+    """Returns every host's arrays, stacked on a new first axis."""
     return multihost_utils.process_allgather(tree)
+
+
+def gather_json(value: Any) -> list[Any]:
+    """Returns every host's value, for anything that JSON can hold."""
+    text = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    longest = int(np.max(gather(np.int32(len(text)))))
+    padded = np.pad(text, (0, longest - len(text)), constant_values=ord(" "))
+    rows = np.reshape(gather(padded), (-1, longest))
+    return [json.loads(row.tobytes()) for row in rows]

@@ -1,4 +1,4 @@
-"""Output files that never harm what is already on disk."""
+"""Opens users' files, and writes outputs that never harm what is already on disk."""
 
 import contextlib
 import os
@@ -11,10 +11,10 @@ from ovs_jax.errors import InputError
 
 
 def check_output(path: Path, *inputs: Path, overwrite: bool) -> None:
-    """Refuse an output that is an input under any name, or that exists unless `overwrite` is set."""
-    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+    """Refuses an output that is an input under any name, or that exists without `overwrite`."""
+    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
         raise InputError(f"{path}: the output would replace the input; choose another name")
-    if path.is_file() and any(_is_frame_of(path, each) for each in inputs):
+    if path.is_file() and any(_is_frame_of(path, given) for given in inputs):
         raise InputError(
             f"{path}: the output would replace one of the input's frames; choose another name"
         )
@@ -41,7 +41,7 @@ def _is_frame_of(path: Path, folder: Path) -> bool:
 
 @contextlib.contextmanager
 def reading(path: Path, expected: str) -> Iterator[BinaryIO]:
-    """Opens a user's file. Whatever goes wrong in the block becomes one line, which says what was `expected`."""
+    """Opens a user's file. Any error in the block becomes one line that says what was expected."""
     try:
         file = path.open("rb")
     except OSError as error:
@@ -56,16 +56,15 @@ def reading(path: Path, expected: str) -> Iterator[BinaryIO]:
 
 
 def check_version(version: int, newest: int, path: Path) -> None:
-    """Refuse what a later release stored."""
+    """Refuses what a later release stored."""
     if version > newest:
-        raise InputError(
-            f"{path}: has format version {version}, and this release reads up to {newest}; upgrade ovs-jax"
-        )
+        versions = f"has format version {version}, and this release reads up to {newest}"
+        raise InputError(f"{path}: {versions}; upgrade ovs-jax")
 
 
 @contextlib.contextmanager
 def complete_or_absent(path: Path) -> Iterator[Path]:
-    """A hidden file beside `path` to write to. It becomes `path` if the block ends well, and is removed if not."""
+    """Gives a hidden file to write to. It becomes `path` if the block ends well, or else goes."""
     partial = path.absolute().with_name(f".ovs-{secrets.token_hex(6)}.partial")
     partial.touch(exist_ok=False)
     try:

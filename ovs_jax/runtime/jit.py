@@ -1,5 +1,8 @@
-"""`jax.jit`, with its traces kept between runs. JAX's own cache spares XLA's work, but not Python's: tracing the
-pipeline takes seconds, and needs Flax imported."""
+"""`jax.jit`, with traces that can be kept between runs.
+
+JAX's own cache spares XLA's work, but not Python's: tracing the pipeline takes seconds, and needs
+Flax to be imported. Until `keep_traces` is called, as the commands do, this is plain `jax.jit`.
+"""
 
 import contextlib
 import functools
@@ -16,55 +19,50 @@ import jax
 
 from ovs_jax.runtime.devices import inference_devices
 from ovs_jax.runtime.files import complete_or_absent
+from ovs_jax.runtime.source import source_digest
 
 R = TypeVar("R")
 T = TypeVar("T", bound=type)
-_TRACING = threading.RLock()  # Threads that want the same program would each make it.
+_TRACING = threading.RLock()  # Without it, threads that want the same program would each trace it.
+_trace_folder: Path | None = None
+
+
+def keep_traces(folder: Path | None) -> None:
+    """Has `compiled` functions keep their traces in a folder, or with None, stop doing so.
+
+    A trace is found by the source on disk, so changes that are made in memory go unnoticed.
+    """
+    global _trace_folder
+    _trace_folder = folder
 
 
 def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
-    """As `jax.jit` with these static arguments. Where JAX has a cache folder, the traces are kept in it too."""
+    """Decorates a function as `jax.jit` does, with the arguments of these names static."""
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
         signature = inspect.signature(function)
-        plain = functools.cache(lambda platform: _jit(function, platform, static_argnames=static))
-        programs: dict[Any, Callable[..., Any]] = {}
+        jitted = functools.cache(lambda platform: _jit(function, platform, static_argnames=static))
+        programs: dict[Any, Callable[..., R]] = {}
 
         @functools.wraps(function)
-        def call(*positional: Any, **named: Any) -> Any:
-            given = signature.bind(*positional, **named).arguments
-            fixed = {name: given.pop(name) for name in static}
-            leaves, structure = jax.tree.flatten(given)
-            folder, device = jax.config.values["jax_compilation_cache_dir"], inference_devices()[0]
+        def call(*args: Any, **kwargs: Any) -> R:
+            arrays = signature.bind(*args, **kwargs).arguments
+            statics = {name: arrays.pop(name) for name in static}
+            leaves, structure = jax.tree.flatten(arrays)
             if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-                return plain(None)(**given, **fixed)  # Only the outermost program may have options.
-            if not folder or "://" in folder:
-                return plain(device.platform)(**given, **fixed)
-            key = (
-                device.platform,
-                *fixed.values(),
-                structure,
-                *((leaf.shape, leaf.dtype) for leaf in leaves),
-            )
+                return jitted(None)(**arrays, **statics)  # Only an outermost program has options.
+            platform = inference_devices()[0].platform
+            if _trace_folder is None:
+                return jitted(platform)(**arrays, **statics)
 
-            def trace() -> jax.export.Exported:
-                flat = jax.jit(
-                    lambda *leaves: function(**jax.tree.unflatten(structure, leaves), **fixed)
-                )
-                platform = (
-                    "cpu" if device.platform == "cpu" else jax.export.default_export_platform()
-                )
-                shapes = (
-                    jax.ShapeDtypeStruct(leaf.shape, jax.typeof(leaf).dtype) for leaf in leaves
-                )
-                return jax.export.export(flat, platforms=[platform])(*shapes)
-
+            shapes = [(leaf.shape, leaf.dtype) for leaf in leaves]
+            key = (platform, *statics.values(), structure, *shapes)
             if key not in programs:
-                path = Path(folder, _name(function, (jax.export.default_export_platform(), *key)))
+                path = _trace_folder / _file_name(function, key)
+                bound = functools.partial(function, **statics)
                 with _TRACING:
-                    programs[key] = programs.get(key) or _program(
-                        function, _kept(path, trace), device.platform
-                    )
+                    exported = _load_or_trace(path, lambda: _trace(bound, arrays, platform))
+                    programs.setdefault(key, _program(function.__name__, exported, platform))
             return programs[key](*leaves)
 
         return call
@@ -72,58 +70,52 @@ def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
     return decorate
 
 
-@functools.cache
-def source_digest() -> str:
-    """Of this package's source, which changes between releases too."""
-    return hashlib.sha256(
-        b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py"))))
-    ).hexdigest()[:16]
-
-
-def storable(bundle: T) -> T:
+def storable(record: T) -> T:
     """Lets a `compiled` function return this named tuple."""
-    return cast(
-        T,
-        jax.export.register_namedtuple_serialization(
-            bundle, serialized_name=f"ovs_jax.{bundle.__name__}"
-        ),
-    )
+    name = f"ovs_jax.{record.__name__}"
+    return cast(T, jax.export.register_namedtuple_serialization(record, serialized_name=name))
 
 
 def _jit(function: Callable[..., Any], platform: str | None, **options: Any) -> Callable[..., Any]:
-    """XLA uses only half of a CPU's 512-bit vectors unless it is told to."""
-    wide = {"xla_cpu_prefer_vector_width": 512} if platform == "cpu" else None
-    return jax.jit(function, compiler_options=wide, **options)
+    # XLA uses only half of a CPU's 512-bit vectors unless it is told to.
+    compiler_options = {"xla_cpu_prefer_vector_width": 512} if platform == "cpu" else None
+    return jax.jit(function, compiler_options=compiler_options, **options)
 
 
-def _program(
-    function: Callable[..., Any], exported: jax.export.Exported, platform: str
-) -> Callable[..., Any]:
+def _trace(
+    function: Callable[..., Any], arrays: dict[str, Any], platform: str
+) -> jax.export.Exported:
+    """Traces a function of keyword arguments as a function of their leaves."""
+    leaves, structure = jax.tree.flatten(arrays)
+    flat = jax.jit(lambda *leaves: function(**jax.tree.unflatten(structure, leaves)))
+    shapes = [jax.ShapeDtypeStruct(leaf.shape, jax.typeof(leaf).dtype) for leaf in leaves]
+    target = "cpu" if platform == "cpu" else jax.export.default_export_platform()
+    return jax.export.export(flat, platforms=[target])(*shapes)
+
+
+def _program(name: str, exported: jax.export.Exported, platform: str) -> Callable[..., Any]:
     def run(*leaves: Any) -> Any:
         return exported.call(*leaves)
 
-    run.__name__ = function.__name__  # For profiles.
+    run.__name__ = name  # Profiles show it.
     return _jit(run, platform)
 
 
-def _name(function: Callable[..., Any], key: tuple[Any, ...]) -> str:
-    settings = [
-        jax.config.values[name] for name in ("jax_enable_x64", "jax_default_matmul_precision")
-    ]
+def _file_name(function: Callable[..., Any], key: tuple[Any, ...]) -> str:
     facts = (
         source_digest(),
         jax.__version__,
         metadata.version("flax"),
-        settings,
-        [getattr(each, "__qualname__", each) for each in key],
+        jax.export.default_export_platform(),
+        jax.enable_x64.value,
+        jax.default_matmul_precision.value,
+        [getattr(part, "__qualname__", part) for part in key],  # A function's repr has its address.
     )
     return f"{function.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}.trace"
 
 
-def _kept(path: Path, trace: Callable[[], jax.export.Exported]) -> jax.export.Exported:
-    with contextlib.suppress(
-        OSError, zlib.error
-    ):  # A trace that is missing or damaged is made again.
+def _load_or_trace(path: Path, trace: Callable[[], jax.export.Exported]) -> jax.export.Exported:
+    with contextlib.suppress(OSError, zlib.error):  # A missing or damaged trace is made again.
         return jax.export.deserialize(bytearray(zlib.decompress(path.read_bytes())))
     exported = trace()
     with contextlib.suppress(OSError):

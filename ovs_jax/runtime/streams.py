@@ -1,31 +1,31 @@
-"""Streams: threads for them, and forks of them. Decoding, OpenCV and XLA release the interpreter's lock."""
+"""Streams of items, and threads for them. Codecs, OpenCV and XLA release the interpreter's lock."""
 
 import collections
 import contextlib
 import itertools
-import pickle
-import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import cv2
-import jax
+
+from ovs_jax.runtime.spool import Backlog
 
 T = TypeVar("T")
 U = TypeVar("U")
 _WORKERS = min(cv2.getNumberOfCPUs(), 8)
+_END: Any = object()  # Marks the end of a stream.
 
 
 def parallel_map(
     function: Callable[[T], U], items: Iterable[T], workers: int = _WORKERS, ahead: int = _WORKERS
 ) -> Generator[U, None, None]:
-    """`map` on threads, in order, reading at most `ahead` items early."""
+    """Maps a function over items on threads, in order, reading at most `ahead` items early."""
     pending: collections.deque[Future[U]] = collections.deque()
-    with _threads(function, workers) as submit:
+    with _thread_pool(workers) as pool:
         for item in items:
-            pending.append(submit(item))
+            pending.append(pool.submit(function, item))
             if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
@@ -33,132 +33,109 @@ def parallel_map(
 
 
 def prefetch(items: Iterable[T], ahead: int = 2) -> Generator[T, None, None]:
-    """The same items, produced up to `ahead` early on another thread, which starts at once. Close it to stop that."""
-    iterator, end = iter(items), object()
+    """Produces items up to `ahead` early on another thread. It starts at once; closing stops it."""
+    iterator = iter(items)
 
     def fetch() -> Generator[Any, None, None]:
-        with _threads(lambda _: next(iterator, end), 1) as submit:
-            pending = collections.deque(map(submit, range(ahead)))
+        with _thread_pool(1) as pool:
+            pending = collections.deque(pool.submit(next, iterator, _END) for _ in range(ahead))
             yield
-            while (item := pending.popleft().result()) is not end:
-                pending.append(submit(0))
+            while (item := pending.popleft().result()) is not _END:
+                pending.append(pool.submit(next, iterator, _END))
                 yield item
 
-    next(results := fetch())
+    results = fetch()
+    next(results)  # This starts the thread.
     return results
 
 
 @contextlib.contextmanager
-def _threads(function: Callable[[T], U], workers: int) -> Iterator[Callable[[T], Future[U]]]:
-    """A way to start calls of `function`, with the caller's JAX device. Those not begun by the end are dropped."""
-    pool, device = ThreadPoolExecutor(workers), jax.default_device.value
-
-    def call(item: T) -> U:
-        with jax.default_device(device):
-            return function(item)
-
+def _thread_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Gives a pool that, when the block ends, drops the calls that have not begun."""
+    pool = ThreadPoolExecutor(workers)
     try:
-        yield lambda item: pool.submit(call, item)
+        yield pool
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def zip_results(
+    stage: Callable[[Iterator[T]], Iterable[U]],
+    items: Iterable[T],
+    keep: Callable[[T], T] = lambda item: item,
+) -> Iterator[tuple[T, U]]:
+    """Runs a stage on a stream, and pairs each of its results with the item that it is for.
+
+    Args:
+        stage: Gives one result for each item, in order. It may read any number of items ahead.
+        items: The stream.
+        keep: Strips an item of what need not wait in memory for its result.
+    """
+    with contextlib.closing(Backlog[T]()) as waiting:
+
+        def feed() -> Iterator[T]:
+            for item in items:
+                waiting.append(keep(item))
+                yield item
+
+        stream = feed()
+        for result in stage(stream):
+            if not waiting:
+                raise ValueError("a stage gave a result before it had read the frame for it")
+            yield waiting.pop(), result
+        if waiting or next(stream, _END) is not _END:
+            raise ValueError("a stage gave fewer results than there are frames")
+
+
+def peek(items: Iterable[T]) -> tuple[T, Iterator[T]]:
+    """Returns the first item of a stream, and the whole stream."""
+    iterator = iter(items)
+    first = next(iterator)
+    return first, itertools.chain([first], iterator)
+
+
+def with_neighbors(items: Iterable[T]) -> Iterator[tuple[T | None, T, T | None]]:
+    """Yields each item between the one before and the one after, which are None at the ends."""
+    before = None
+    for item, after in itertools.pairwise(itertools.chain(items, [None])):
+        assert item is not None
+        yield before, item, after
+        before = item
+
+
 def read_once(read: Callable[[], Iterator[T]], kept: int) -> Callable[[], Iterator[T]]:
-    """`read`, for readers on any threads who share one reading. One who falls `kept` items behind starts its own."""
-    source, lock, end = read(), threading.Lock(), object()
+    """Lets readers on any threads share one reading of a stream.
+
+    Args:
+        read: Starts a reading.
+        kept: How many of the latest items are held. A reader who falls further behind starts a
+            reading of its own.
+
+    Returns:
+        A function to call in place of `read`.
+    """
+    shared_reading = read()
+    lock = threading.Lock()
     latest: dict[int, Any] = {}
     count = 0
 
-    def reading() -> Iterator[T]:
+    def advance(index: int) -> None:
         nonlocal count
+        with lock:
+            if index == count:  # Another reader may have been quicker.
+                latest.pop(index - kept, None)
+                latest[index] = next(shared_reading, _END)
+                count += 1
+
+    def reading() -> Iterator[T]:
         for index in itertools.count():
             if index == count:
-                with lock:
-                    if index == count:
-                        latest.pop(index - kept, None)
-                        latest[index] = next(source, end)
-                        count += 1
-            if (item := latest.get(index)) is None:
+                advance(index)
+            item = latest.get(index)
+            if item is None:
                 yield from itertools.islice(read(), index, None)
-            if item is None or item is end:
+            if item is None or item is _END:
                 return
             yield item
 
     return reading
-
-
-class Spool(Generic[T]):
-    """A whole stream in a temporary file, to be read as often as needed."""
-
-    def __init__(self, items: Iterable[T]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        try:
-            for item in items:
-                pickle.dump(item, self._file)
-        except BaseException:
-            self.close()
-            raise
-        self._size = self._file.tell()
-
-    def __iter__(self) -> Iterator[T]:
-        place = 0
-        while place < self._size:
-            self._file.seek(place)
-            item, place = pickle.load(self._file), self._file.tell()
-            yield item
-
-    def close(self) -> None:
-        """Free the disk."""
-        self._file.close()
-
-
-class Backlog(Generic[T]):
-    """A queue that keeps its two ends in memory, and any long middle in temporary files."""
-
-    _CHUNK = 256  # Items.
-
-    def __init__(self) -> None:
-        self._oldest: collections.deque[T] = collections.deque()
-        self._middle: collections.deque[Spool[T]] = collections.deque()
-        self._newest: collections.deque[T] = collections.deque()
-
-    def passing(self, items: Iterable[T]) -> Iterator[T]:
-        """Yields the items, and queues each one as it goes by."""
-        for item in items:
-            self._newest.append(item)
-            if len(self._newest) > 2 * self._CHUNK:
-                self._middle.append(Spool(self._newest.popleft() for _ in range(self._CHUNK)))
-            yield item
-
-    def pop(self) -> T:
-        """Removes and returns the oldest item."""
-        if not self._oldest and self._middle:
-            with contextlib.closing(self._middle.popleft()) as chunk:
-                self._oldest.extend(chunk)
-        return (self._oldest or self._newest).popleft()
-
-    def close(self) -> None:
-        """Frees the disk."""
-        for chunk in self._middle:
-            chunk.close()
-
-
-def with_neighbors(items: Iterable[T]) -> Iterator[tuple[T | None, T, T | None]]:
-    """Each item between the one before it and the one after it."""
-    padded = itertools.pairwise(itertools.pairwise(itertools.chain([None], items, [None])))
-    return ((before, item, after) for (before, item), (_, after) in padded if item is not None)
-
-
-def noting(items: Iterable[T], note: Callable[[T], U]) -> tuple[Iterator[T], Iterator[U]]:
-    """The items, and a second stream with a note on each, which must be read behind the first.
-
-    Unlike `itertools.tee`, which frees in blocks of 57, this holds nothing but the unread notes.
-    """
-    notes: collections.deque[U] = collections.deque()
-
-    def noted() -> Iterator[T]:
-        for item in items:
-            notes.append(note(item))
-            yield item
-
-    return noted(), (notes.popleft() for _ in itertools.repeat(0))

@@ -1,5 +1,8 @@
-"""The default stabiliser. A smooth similarity path removes sway and jitter; on top of it, each point moves
-to its own smoothed track, which removes the wobble of parallax and rolling shutter."""
+"""The default stabiliser.
+
+A smooth similarity path removes sway and jitter. On top of it, each point moves to its smoothed
+trajectory, which removes the wobble of parallax and rolling shutter.
+"""
 
 import itertools
 import math
@@ -13,88 +16,107 @@ from ovs_jax.stabilizers.common.camera import (
     FrameGeometry,
     camera_motion,
     measure_frames,
-    missing,
-    rim,
     similarity_warp,
+    unseen_depth,
 )
+from ovs_jax.stabilizers.common.coordinates import edge_points
 from ovs_jax.stabilizers.common.solver import (
     LONGEST_SPAN,
     Correction,
     SmoothingScales,
-    smooth_within,
+    smooth_within_limit,
 )
 from ovs_jax.types import FrameMotion, Model, Move
 
-_LASTING = 0.2  # Seconds; the σ of "a few frames" below.
-# The share of the picture that may be left to nearest-neighbour fill before smoothing eases off: over a few
-# frames, and in any one. A shot's first and last frames have neighbours on one side only, and need the slack.
-_UNSEEN, _UNSEEN_AT_ONCE = 0.004, 0.04
-_EASED = 4 * math.log(2)  # The ease that halves the smoothing.
+# The share of the picture that may be left to nearest-neighbour fill before smoothing eases off.
+# A shot's first and last frames have neighbours on one side only, and need the second limit.
+_MOST_UNSEEN_SUSTAINED = 0.004  # Over a few frames.
+_MOST_UNSEEN_AT_ONCE = 0.04  # In any one frame.
+_SUSTAINED_SIGMA = 0.2  # Seconds: the σ of those few frames.
+_REPORTED_EASE = 4 * math.log(2)  # The ease that halves the span. Above it, a move is `eased`.
+_OVERLAP = 2  # Frames that a plan takes from the last one, to continue its position and velocity.
 
 
-def dense(steps: Iterable[FrameMotion], canvas: Canvas, model: Model) -> Iterator[Move]:
-    """A warp for each step. The path is planned a few seconds ahead, and its first part kept."""
-    frames, typical = measure_frames(steps, canvas, model.config)
-    spans = SmoothingScales(
-        *(min(seconds / typical, LONGEST_SPAN) for seconds in model.config.stabilizer.by_axis())
+def stabilize(motions: Iterable[FrameMotion], canvas: Canvas, model: Model) -> Iterator[Move]:
+    """Yields a move for each frame. It plans a few seconds ahead, and keeps each plan's start."""
+    frames, frame_interval = measure_frames(motions, canvas, model.config)
+    frames = map(_without_flows, frames)
+    seconds_by_axis = model.config.stabilizer.by_axis()
+    spans = SmoothingScales._make(
+        min(seconds / frame_interval, LONGEST_SPAN) for seconds in seconds_by_axis
     )
-    keep, horizon = max(math.ceil(max(spans)), 16), math.ceil(4 * max(spans)) + 16
-    ahead: list[FrameGeometry] = []
-    settled, ease = Correction.none(), np.zeros(0)
+    kept_frames = max(math.ceil(max(spans)), 16)
+    lookahead = math.ceil(4 * max(spans)) + 16
+
+    planned: list[FrameGeometry] = []
+    settled = Correction.none()
+    ease = np.zeros(0)
     while True:
-        done = len(settled.offset)
-        ahead += map(
-            _without_flows, itertools.islice(frames, max(done + keep + horizon - len(ahead), 0))
-        )
-        if len(ahead) == done:
+        start = len(settled.offset)
+        full_length = start + kept_frames + lookahead
+        planned += itertools.islice(frames, max(full_length - len(planned), 0))
+        if len(planned) == start:
             return
-        stop = len(ahead) if len(ahead) < done + keep + horizon else done + keep
-        correction, ease = _plan(
-            ahead, typical, spans, np.pad(ease, (0, len(ahead) - len(ease))), settled, canvas
-        )
-        for t in range(done, stop):
-            yield Move(
-                similarity_warp(
-                    ahead[t].wobble, correction.log_scale_rotation[t], correction.offset[t], canvas
-                ),
-                ease[t] > _EASED,
-            )
-        if stop == len(ahead):
+        ease = np.pad(ease, (0, len(planned) - len(ease)))
+        correction, ease = _plan(planned, frame_interval, spans, ease, settled, canvas)
+
+        is_last_plan = len(planned) < full_length
+        stop = len(planned) if is_last_plan else start + kept_frames
+        log_scale_rotation, offset = correction
+        for index in range(start, stop):
+            wobble = planned[index].wobble
+            warp = similarity_warp(wobble, log_scale_rotation[index], offset[index], canvas)
+            yield Move(warp, ease[index] > _REPORTED_EASE)
+        if is_last_plan:
             return
-        # The last two frames stay in the next plan, which has to continue from their place and speed.
-        settled = Correction(*(part[stop - 2 : stop] for part in correction))
-        ahead, ease = ahead[stop - 2 :], ease[stop - 2 :] / 2
+
+        restart = stop - _OVERLAP
+        settled = Correction(log_scale_rotation[restart:stop], offset[restart:stop])
+        planned = planned[restart:]
+        ease = ease[restart:] / 2  # Planning only raises it, and the next plan may need less.
 
 
 def _without_flows(frame: FrameGeometry) -> FrameGeometry:
     """Drops what planning does not read, since thousands of frames may be planned ahead."""
-    link = frame.step.link._replace(flows=np.zeros(0), overlay=None)
-    return frame._replace(step=frame.step._replace(link=link))
+    link = frame.motion.link._replace(flows=np.zeros(0), overlay=None)
+    return frame._replace(motion=frame.motion._replace(link=link))
 
 
 def _plan(
     frames: list[FrameGeometry],
-    typical: float,
+    frame_interval: float,
     spans: SmoothingScales,
     ease: np.ndarray,
     settled: Correction,
     canvas: Canvas,
 ) -> tuple[Correction, np.ndarray]:
-    interval = np.maximum(np.array([frame.step.interval for frame in frames], float) / typical, 0.1)
-    # Containers round timestamps; taken literally, 33 ms then 34 ms would shake a steady pan.
-    interval = np.where(
-        np.abs(interval / np.maximum(interval.round(), 1) - 1) < 0.1, interval.round(), interval
-    )
-    motion = camera_motion((frame.step.link for frame in frames), canvas)._replace(
-        interval=interval
-    )
-    coverage, edge = np.array([frame.coverage for frame in frames]), rim(canvas)
+    """Smooths the camera's path as far as the border can be filled. See `smooth_within_limit`."""
+    links = [frame.motion.link for frame in frames]
+    intervals = _relative_intervals(frames, frame_interval)
+    camera = camera_motion(links, canvas)._replace(interval=intervals)
+    coverage = np.array([frame.coverage for frame in frames])
+    edge = edge_points(canvas)
     perimeter_per_area = 2 * (canvas.width + canvas.height) / (canvas.width * canvas.height)
+    sigma = _SUSTAINED_SIGMA / frame_interval
 
     def excess(correction: Correction) -> np.ndarray:
         shown = np.exp(correction.log_scale_rotation)[:, None] * edge + correction.offset[:, None]
-        unseen = missing(shown, coverage, canvas).mean(1) * perimeter_per_area
-        lasting = scipy.ndimage.gaussian_filter1d(unseen, _LASTING / typical, mode="constant")
-        return np.maximum(np.minimum(lasting, unseen) / _UNSEEN, unseen / _UNSEEN_AT_ONCE)
+        unseen_share = unseen_depth(shown, coverage, canvas).mean(1) * perimeter_per_area
+        blurred = scipy.ndimage.gaussian_filter1d(unseen_share, sigma, mode="constant")
+        sustained = np.minimum(blurred, unseen_share)
+        return np.maximum(sustained / _MOST_UNSEEN_SUSTAINED, unseen_share / _MOST_UNSEEN_AT_ONCE)
 
-    return smooth_within(motion, spans, ease, settled, excess)
+    return smooth_within_limit(camera, spans, ease, settled, excess)
+
+
+def _relative_intervals(frames: list[FrameGeometry], frame_interval: float) -> np.ndarray:
+    """Returns the time before each frame (frames,), in units of `frame_interval`.
+
+    Times within 10% of a whole number are snapped to it. Containers round timestamps, and 33 ms
+    then 34 ms, taken literally, would shake a steady pan.
+    """
+    seconds = np.array([frame.motion.interval for frame in frames], float)
+    intervals = np.maximum(seconds / frame_interval, 0.1)
+    rounded = intervals.round()
+    is_close = np.abs(intervals / np.maximum(rounded, 1) - 1) < 0.1
+    return np.where(is_close, rounded, intervals)

@@ -18,9 +18,8 @@ from ovs_jax.video.edits import closing_cuts
 # All in seconds.
 _LEAP = 10.0  # A longer step forward is no pause in the recording.
 _REORDERING = 0.6  # A container without decoding times seems to step back by up to this much.
-_WRAPPED = (
-    2**32 / 90_000
-)  # FFmpeg reads a long step back as a wrap of the 33-bit clock, so as this far ahead.
+# FFmpeg reads a long step back as a wrap of the 33-bit clock, so as at least this far ahead.
+_WRAPPED = 2**32 / 90_000
 _INTERLEAVING = 2.0  # Tracks meet one join within this much of each other, in the file's order.
 
 
@@ -39,18 +38,18 @@ class _Track:
         time = demux.decoding_time(packet)
         if time is None or packet.is_discard:
             return 0.0
-        previous, self.latest = self.latest, time
+        previous = self.latest
+        self.latest = time
         return 0.0 if previous is None else time - previous
 
     def release(self, picture_end: float) -> Iterator[av.Packet]:
-        """Yields the waiting packets, but for sound that a broken timestamp puts far past the picture."""
-        packets, self.waiting = self.waiting, []
+        """Yields the waiting packets, except sound that a bad timestamp puts past the picture."""
+        packets = self.waiting
+        self.waiting = []
         for packet in packets:
             demux.shift(packet, self.offset)
-            if (
-                packet.stream.type != "audio"
-                or (demux.decoding_time(packet) or 0) < picture_end + _LEAP
-            ):
+            time = demux.decoding_time(packet) or 0
+            if packet.stream.type != "audio" or time < picture_end + _LEAP:
                 yield packet
 
 
@@ -64,7 +63,7 @@ def on_one_clock(
     Args:
         packets: Those of all tracks, in the file's order.
         picture: The track that sets the clock.
-        on_leap: Hears the time and the length, in seconds, of each leap ahead that is closed.
+        on_leap: Is called with the time and the length, in seconds, of each leap that is closed.
     """
     clock = _Clock(picture, on_leap)
     for packet in closing_cuts(packets, picture):
@@ -76,11 +75,15 @@ class _Clock:
     """The offsets of all of one reading's tracks. Times are in seconds."""
 
     def __init__(self, picture: av.VideoStream, on_leap: Callable[[float, float], None]) -> None:
-        self._interval, self._on_leap = 1 / float(demux.frame_rate(picture)), on_leap
+        self._interval = 1 / float(demux.frame_rate(picture))
+        self._on_leap = on_leap
         # A step from one packet to the next is a jump unless it lies between these two.
-        self._shortest_step, self._longest_step = -max(_REORDERING, 16 * self._interval), math.inf
-        if demux.is_spliced(picture):  # Elsewhere a leap is a real pause.
-            self._shortest_step, self._longest_step = 0.0, max(_LEAP, 10 * self._interval)
+        if demux.is_spliced(picture):
+            self._shortest_step = 0.0
+            self._longest_step = max(_LEAP, 10 * self._interval)
+        else:
+            self._shortest_step = -max(_REORDERING, 16 * self._interval)
+            self._longest_step = math.inf  # Here a leap is a real pause.
         self._tracks: dict[int, _Track] = collections.defaultdict(_Track)
         self._picture = self._tracks[picture.index]
         self._picture_end = self._sound_end = self._last_join = -math.inf
@@ -92,11 +95,9 @@ class _Clock:
             packet.pts = packet.dts
         track = self._tracks[packet.stream.index]
         step = track.step_to(packet)
-        return (
-            self._take_picture(packet, step)
-            if track is self._picture
-            else self._take_other(packet, step, track)
-        )
+        if track is self._picture:
+            return self._take_picture(packet, step)
+        return self._take_other(packet, step, track)
 
     def finish(self) -> Iterator[av.Packet]:
         """Yields the packets that still wait."""
@@ -104,18 +105,16 @@ class _Clock:
             yield from track.release(self._picture_end)
 
     def _take_picture(self, packet: av.Packet, step: float) -> Iterator[av.Packet]:
-        is_still = (
-            step > 0 and self._sound_end > self._picture_end + step / 2
-        )  # The sound has run on under it.
+        # A long step is only a still picture if the sound has run on under it.
+        is_still = step > 0 and self._sound_end > self._picture_end + step / 2
         is_join = not (self._shortest_step <= step <= self._longest_step or is_still)
         if is_join:
             self._close_join(packet, step)
         demux.shift(packet, self._picture.offset)
         time = demux.presentation_time(packet)
         if time is not None and not packet.is_discard:
-            self._picture_end = max(
-                self._picture_end, time + (demux.duration(packet) or self._interval)
-            )
+            duration = demux.duration(packet) or self._interval
+            self._picture_end = max(self._picture_end, time + duration)
         for track in self._tracks.values():
             if track.waiting and (is_join or self._picture_end > track.deadline):
                 track.offset = self._picture.offset
@@ -124,9 +123,8 @@ class _Clock:
 
     def _close_join(self, first: av.Packet, step: float) -> None:
         """Sets the offset that makes the first packet after a join follow the picture before it."""
-        if (
-            first.is_keyframe and first.pts is not None
-        ):  # The parts may reorder frames to other depths.
+        if first.is_keyframe and first.pts is not None:
+            # The presentation time decides, since the parts may reorder frames to other depths.
             self._picture.offset = self._picture_end - float(first.pts * first.time_base)
         else:
             self._picture.offset += self._interval - step
@@ -136,14 +134,14 @@ class _Clock:
 
     def _take_other(self, packet: av.Packet, step: float, track: _Track) -> Iterator[av.Packet]:
         has_jumped = not self._shortest_step <= step <= _LEAP
-        is_past_join = (
-            has_jumped or step == 0 or self._picture_end > self._last_join + _INTERLEAVING
-        )
+        is_join_long_ago = self._picture_end > self._last_join + _INTERLEAVING
+        is_past_join = has_jumped or step == 0 or is_join_long_ago
         if track.offset != self._picture.offset and is_past_join:
-            # The picture met a join first. This track now meets it, starts after it, or had no packets near it.
+            # The picture met a join first. This track now meets it, starts after it, or had no
+            # packets near it.
             track.offset = self._picture.offset
         elif has_jumped or track.waiting:
-            # This track may have met a join first, and cannot know the offset until the picture does.
+            # This track may have met a join first, and must wait for the picture's offset.
             if not track.waiting:
                 track.deadline = self._picture_end + _INTERLEAVING
             track.waiting.append(packet)

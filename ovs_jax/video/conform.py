@@ -18,23 +18,33 @@ _SAME_SHAPE = 0.02  # Aspect ratios within this share of each other are scaled, 
 def conform(
     decoded: Iterable[Decoded], size: tuple[int, int], coding: pixels.Coding, findings: Findings
 ) -> Iterator[av.VideoFrame]:
-    """Yields progressive frames of this (height, width) and coding, however the stream changes."""
+    """Yields progressive frames of one size and coding, however the stream changes.
+
+    Args:
+        decoded: The frames in display order.
+        size: The (height, width) to give them. Frames of another aspect ratio get black bars.
+        coding: The planar coding to give them.
+        findings: Records whether any frames were interlaced or reshaped.
+    """
 
     def shape(item: Decoded) -> tuple[int, int, str, Fraction]:
         return item.frame.height, item.frame.width, item.frame.format.name, item.stretch
 
-    for (height, width, _, stretch), run in itertools.groupby(decoded, shape):
+    for (height, width, _, stretch), alike in itertools.groupby(decoded, shape):
         fitted_size = _fit_inside(size, float(stretch) * width / height)
         findings.reshaped |= (height, width) != size or fitted_size != size
-        for frame in _progressive((item.frame for item in run), findings):
+        frames = (item.frame for item in alike)
+        for frame in _progressive(frames, findings):
             converted = pixels.convert(frame, coding, fitted_size)
             yield converted if fitted_size == size else _with_bars(converted, size, coding)
 
 
 def filtered(frames: Iterable[av.VideoFrame], *filters: tuple[str, str]) -> Iterator[av.VideoFrame]:
-    """Runs frames through FFmpeg's filters, each a name and its arguments, and keeps their timestamps.
+    """Runs frames through FFmpeg's filters, and keeps their timestamps.
 
-    The filters must give one frame for each that they take.
+    Args:
+        frames: Frames of one size and pixel format.
+        *filters: Each filter's name and arguments. It must give one frame for each that it takes.
     """
     graph = av.filter.Graph()
     stamps: collections.deque[tuple[int | None, Fraction | None, int]] = collections.deque()
@@ -69,13 +79,12 @@ def filtered(frames: Iterable[av.VideoFrame], *filters: tuple[str, str]) -> Iter
 
 
 def _progressive(frames: Iterator[av.VideoFrame], findings: Findings) -> Iterator[av.VideoFrame]:
-    """Deinterlaces from the first interlaced frame on. The filter passes progressive frames as they are."""
+    """Deinterlaces from the first interlaced frame on. Progressive frames pass unchanged."""
     for frame in frames:
         if frame.interlaced_frame:
             findings.interlaced = True
-            yield from filtered(
-                itertools.chain([frame], frames), ("bwdif", "mode=send_frame:deint=interlaced")
-            )
+            remaining = itertools.chain([frame], frames)
+            yield from filtered(remaining, ("bwdif", "mode=send_frame:deint=interlaced"))
         else:
             yield frame
 
@@ -87,8 +96,13 @@ def _fit_inside(size: tuple[int, int], aspect: float) -> tuple[int, int]:
     if abs(narrowing - 1) < _SAME_SHAPE:
         return size
     if narrowing < 1:
-        return height, width - 4 * min(round(width * (1 - narrowing) / 4), (width - 1) // 4)
-    return height - 4 * min(round(height * (1 - 1 / narrowing) / 4), (height - 1) // 4), width
+        return height, _between_bars(width, narrowing)
+    return _between_bars(height, 1 / narrowing), width
+
+
+def _between_bars(side: int, share: float) -> int:
+    """Returns about this share of a side, leaving an even number of pixels at either end."""
+    return side - 4 * min(round(side * (1 - share) / 4), (side - 1) // 4)
 
 
 def _with_bars(frame: av.VideoFrame, size: tuple[int, int], coding: pixels.Coding) -> av.VideoFrame:

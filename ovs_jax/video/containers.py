@@ -1,8 +1,8 @@
-"""The containers that can be written, and what players expect of each.
+"""Lists the containers that can be written, and what players expect of each.
 
 FFmpeg's muxers accept far more than players read: MPEG-TS takes any codec as private data, and MP4
 takes sound that no browser plays. This table states the players' side. What a muxer itself keeps
-is found by writing a trial file (`header.rehearse`).
+is found by writing a trial file (`header.run_trial`).
 """
 
 import math

@@ -26,6 +26,7 @@ _STAND_IN_LAYOUTS = {
     7: ("7.0", "6.1"),
     8: ("octagonal", "7.1"),
 }
+_CODEC_FAMILIES = ("pcm", "adpcm", "wma", "aac", "amr")  # Users know their variants by one name.
 _CODEC_WORDS = {
     "opus": "Opus",
     "vorbis": "Vorbis",
@@ -40,14 +41,20 @@ class Conversion(NamedTuple):
 
     encoder: str
     layout: str
-    rate: int
+    rate: int  # Samples a second.
     is_16_bit: bool  # For the encoders that also take 24 bits.
 
 
 def possible_conversions(
     codec: str, sound: SoundSurvey, container: Container
 ) -> Iterator[Conversion]:
-    """Yields the ways to encode a sound, best first. The last mixes it down to stereo."""
+    """Yields the ways to encode a sound, best first. The last mixes it down to stereo.
+
+    Args:
+        codec: FFmpeg's name for the codec that the sound is stored in.
+        sound: What decoding the track showed.
+        container: The output's container.
+    """
     encoders = container.stereo_encoders if sound.channels <= 2 else container.surround_encoders
     layouts = (sound.layout, *_STAND_IN_LAYOUTS.get(sound.channels, ()))
     if sound.layout.endswith("channels") and sound.channels <= 2:
@@ -60,13 +67,12 @@ def possible_conversions(
         name = _pcm_encoder(codec, sound) if encoder == "pcm" else encoder
         # FFmpeg's Blu-ray encoder writes noise for eight channels of 24 bits.
         is_16_bit = sound.bits <= 16 or (name == "pcm_bluray" and sound.channels == 8)
-        yield from (
-            Conversion(name, layout, _rate_for(name, sound), is_16_bit) for layout in layouts
-        )
+        rate = _rate_for(name, sound)
+        for layout in layouts:
+            yield Conversion(name, layout, rate, is_16_bit)
     if sound.channels > 2:
-        yield from possible_conversions(
-            codec, replace(sound, layout="stereo", channels=2), container
-        )
+        stereo = replace(sound, layout="stereo", channels=2)
+        yield from possible_conversions(codec, stereo, container)
 
 
 def _pcm_encoder(codec: str, sound: SoundSurvey) -> str:
@@ -105,15 +111,13 @@ def add_sound_encoder(output: OutputContainer, conversion: Conversion) -> av.Aud
 
 
 def _opus_options(layout: str) -> dict[str, str]:
-    """Chooses Opus's channel mapping. The default keeps the whole of an LFE channel, but has limits."""
+    """Chooses Opus's channel mapping. The default keeps all of an LFE channel, but has limits."""
     channels = av.AudioLayout(layout).nb_channels
-    if (
-        channels == 5 or layout == "6.1"
-    ):  # FFmpeg's default puts five or seven channels out of order.
-        return {"mapping_family": "1"}
-    return (
-        {"mapping_family": "255"} if channels == 7 or channels > 8 else {}
-    )  # Any number, without names.
+    if channels == 5 or layout == "6.1":
+        return {"mapping_family": "1"}  # FFmpeg's default puts these channels out of order.
+    if channels == 7 or channels > 8:
+        return {"mapping_family": "255"}  # It takes any number of channels, without names.
+    return {}
 
 
 def encode_silence(target: Stream) -> list[av.Packet]:
@@ -121,16 +125,23 @@ def encode_silence(target: Stream) -> list[av.Packet]:
     assert isinstance(target, av.AudioStream)
     samples = np.zeros((1, target.rate // 4 * target.channels), np.int16)
     frame = av.AudioFrame.from_ndarray(samples, "s16", target.layout.name)
-    frame.rate, frame.pts = target.rate, 0
+    frame.rate = target.rate
+    frame.pts = 0
     return [*target.encode(frame), *target.encode(None)]
 
 
 def describe_conversion(
     codec: str, sound: SoundSurvey, conversion: Conversion, written_layout: str
 ) -> str:
-    """Describes a conversion, as in "from PCM to AAC (lossy)"."""
+    """Describes a conversion, as in "from PCM to AAC (lossy)".
+
+    Args:
+        codec: FFmpeg's name for the codec that the sound is stored in.
+        sound: What decoding the track showed.
+        conversion: How it is encoded anew.
+        written_layout: The name of the channels' layout, as read back from a trial file.
+    """
     encoder = av.Codec(conversion.encoder, "w")
-    old, new = _codec_in_words(codec), _codec_in_words(encoder.canonical_name)
     losses = []
     drops_bits = _is_deeper_than_24_bits(codec) and not _is_deeper_than_24_bits(encoder.name)
     if not encoder.lossless or drops_bits or (conversion.is_16_bit and sound.bits > 16):
@@ -141,15 +152,15 @@ def describe_conversion(
         losses.append(f"its {sound.layout} channels now labelled {written_layout}")
     if conversion.rate != sound.rate:
         losses.append(f"at {conversion.rate / 1000:g} kHz")
-    return (f"from {old} to {new}" if old != new else f"to {new} anew") + (
-        f" ({', '.join(losses)})" if losses else ""
-    )
+
+    old = _codec_in_words(codec)
+    new = _codec_in_words(encoder.canonical_name)
+    change = f"from {old} to {new}" if old != new else f"to {new} anew"
+    return f"{change} ({', '.join(losses)})" if losses else change
 
 
 def _codec_in_words(codec: str) -> str:
-    family = next(
-        (name for name in ("pcm", "adpcm", "wma", "aac", "amr") if codec.startswith(name)), codec
-    )
+    family = next((name for name in _CODEC_FAMILIES if codec.startswith(name)), codec)
     return _CODEC_WORDS.get(family, family.upper())
 
 

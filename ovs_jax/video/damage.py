@@ -22,9 +22,8 @@ _NEAR = 1.0  # Seconds between a gap and a sign of skipping.
 _FRAMING = 100  # The most bytes that Matroska or FLV puts between two packets.
 # These demuxers can pass over damage without a sign.
 _SKIPS_SILENTLY = ("asf", "flv", "mpeg", "mpegts", "ogg", "matroska,webm")
-_VARIABLE = (
-    0.1  # With gaps after more than this share of its frames, a clip simply has a variable rate.
-)
+# With gaps after more than this share of its frames, a clip simply has a variable rate.
+_VARIABLE = 0.1
 _PLACEHOLDER = 8  # Bytes. A packet no longer than this only says that nothing has changed.
 
 
@@ -32,13 +31,12 @@ _PLACEHOLDER = 8  # Bytes. A packet no longer than this only says that nothing h
 class Findings:
     """What reading has met so far. Times are in seconds on the file's clock."""
 
-    damage: dict[float, str] = field(
-        default_factory=dict
-    )  # With what broke there, if not the picture.
-    leaps: dict[float, float] = field(default_factory=dict)  # With how far the file's clock leapt.
-    gaps: list[float] = field(
-        default_factory=list
-    )  # Where a few frames are missing, for no known reason.
+    # The time of each broken place, with what broke there if that was not the picture.
+    damage: dict[float, str] = field(default_factory=dict)
+    # The time of each leap in the file's clock, with its length.
+    leaps: dict[float, float] = field(default_factory=dict)
+    # The times at which a few frames are missing, for no known reason.
+    gaps: list[float] = field(default_factory=list)
     undecodable_start: int = 0  # Frames before the first that can be decoded, in a cut recording.
     interlaced: bool = False
     reshaped: bool = False  # Whether some frames had another size or aspect than the first.
@@ -50,7 +48,9 @@ class DamageWatch:
     def __init__(
         self, container: InputContainer, picture: av.VideoStream, findings: Findings
     ) -> None:
-        self._container, self._picture, self._findings = container, picture, findings
+        self._container = container
+        self._picture = picture
+        self._findings = findings
         self._interval = 1 / float(demux.frame_rate(picture))
         # In a stream that may be cut and joined anywhere, signs of skipping are usual at both ends.
         self._is_spliced = demux.is_spliced(picture)
@@ -65,7 +65,7 @@ class DamageWatch:
         self._last_frame: float | None = None
 
     def failed(self) -> None:
-        """Notes that the demuxer or the decoder raised an error, which is normal before any keyframe."""
+        """Notes an error of the demuxer or the decoder. Those before any keyframe are normal."""
         if self._first_keyframe is not None:
             self._broken(self._now)
 
@@ -77,7 +77,8 @@ class DamageWatch:
             if is_packed and packet.pos is not None:
                 has_skipped = packet.pos > self._next_byte + _FRAMING
                 is_laced = packet.pos < self._next_byte < math.inf
-                size = packet.size + sum(extra.data_size for extra in packet.iter_sidedata())
+                side_bytes = sum(extra.data_size for extra in packet.iter_sidedata())
+                size = packet.size + side_bytes
                 self._next_byte = size + (self._next_byte if is_laced else packet.pos)
             if has_skipped or packet.is_corrupt:
                 self._signs.append(self._now)
@@ -97,8 +98,10 @@ class DamageWatch:
             if packet.stream.index != self._picture.index:
                 continue
             reached.picture_end = max(reached.picture_end, end)
-            reached.packets, reached.last_packet = reached.packets + 1, packet
-            self._now = self._now if time is None else time
+            reached.packets += 1
+            reached.last_packet = packet
+            if time is not None:
+                self._now = time
             if packet.is_keyframe and self._first_keyframe is None:
                 self._first_keyframe = self._now
             if packet.pts is not None and not packet.is_discard and packet.size > _PLACEHOLDER:
@@ -125,13 +128,10 @@ class DamageWatch:
 
     def _check_start(self, first_frame: float) -> None:
         lost = self._take_undecoded(-math.inf, first_frame)
+        starts_late = first_frame > self._start + _GAP * self._interval
         if self._first_keyframe in lost:
             self._broken(lost[0])
-        elif (
-            self._signs
-            and first_frame > self._start + _GAP * self._interval
-            and not self._is_spliced
-        ):
+        elif self._signs and starts_late and not self._is_spliced:
             self._broken(self._start)
         else:
             self._findings.undecodable_start = len(lost)
@@ -154,8 +154,9 @@ class DamageWatch:
             self._broken(last_frame + self._interval)
 
     def _take_undecoded(self, earlier: float, later: float) -> list[float]:
-        """Returns the times of the packets between two frames. Those of second fields do not count."""
-        margin, times = 0.75 * self._interval, []
+        """Returns the times of the packets between two frames, except those of second fields."""
+        margin = 0.75 * self._interval
+        times = []
         while self._undecoded and self._undecoded[0] <= later:
             times.append(heapq.heappop(self._undecoded))
         return [time for time in times if earlier + margin < time < later - margin]

@@ -28,7 +28,7 @@ class Decoded(NamedTuple):
 
 
 def decode_images(folder: Path, findings: Findings) -> Generator[Decoded, None, None]:
-    """Yields a folder's images as a clip at 30 frames a second. An unreadable one counts as damage."""
+    """Yields a folder's images at 30 frames a second. An unreadable one counts as damage."""
     size = None
     for index, file in enumerate(find_images(folder)):
         frame = _decode_image(file)
@@ -40,22 +40,29 @@ def decode_images(folder: Path, findings: Findings) -> Generator[Decoded, None, 
             raise InputError(
                 f"{file}: {frame.width}x{frame.height}, but the first image is {size[0]}x{size[1]}"
             )
-        frame.pts, frame.duration, frame.time_base = index, 1, 1 / demux.DEFAULT_RATE
+        frame.pts = index
+        frame.duration = 1
+        frame.time_base = 1 / demux.DEFAULT_RATE
         yield Decoded(frame)
 
 
 def decode_file(
     path: Path, findings: Findings, start: float = 0, *, alpha: bool = False
 ) -> Generator[Decoded, None, None]:
-    """Yields every readable frame, or those from some time before `start` seconds.
+    """Yields a file's readable frames in display order.
 
-    With `alpha`, frames include transparency that is stored beside the picture.
+    Args:
+        path: The video file.
+        findings: Records the damage and the leaps that reading meets.
+        start: Seconds on the file's clock. Frames before this time may be skipped.
+        alpha: Whether frames include transparency that is stored beside the picture.
     """
     with demux.open_input(path) as container:
         stream = demux.picture_stream(container, path)
         decoder = stream.codec_context
         if alpha and has_separate_alpha(stream):
-            decoder = av.VideoCodecContext.create(_ALPHA_DECODERS[decoder.name], "r")  # type: ignore[assignment]
+            name = _ALPHA_DECODERS[decoder.name]
+            decoder = av.VideoCodecContext.create(name, "r")  # type: ignore[assignment]
         decoder.thread_type = "AUTO"
         decoder.thread_count = min(max(cv2.getNumberOfCPUs() // 2, 1), 16)  # Two readings run.
         stretch_of = _stretch_tracker(decoder)
@@ -63,8 +70,9 @@ def decode_file(
 
         watch = DamageWatch(container, stream, findings)
         packets = watch.stored(demux.readable_packets(container, watch.failed))
-        packets = watch.timed(on_one_clock(packets, stream, findings.leaps.__setitem__))
-        frames = _in_time_order(_decode_packets(decoder, packets, watch.failed), stream)
+        packets = on_one_clock(packets, stream, on_leap=findings.leaps.__setitem__)
+        frames = _decode_packets(decoder, watch.timed(packets), watch.failed)
+        frames = _in_time_order(frames, stream)
         for frame in watch.decoded(frames):
             yield Decoded(frame, stretch_of(frame))
 
@@ -101,7 +109,10 @@ def _decode_packets(
 def _in_time_order(
     frames: Iterable[av.VideoFrame], stream: av.VideoStream
 ) -> Iterator[av.VideoFrame]:
-    """Mends timestamps. Decoders give pictures in order, but AVI shuffles their times and raw streams have none."""
+    """Gives the frames rising timestamps.
+
+    Decoders give pictures in order, but AVI shuffles their times and raw streams have none.
+    """
     assert stream.time_base
     interval = 1 / (demux.frame_rate(stream) * stream.time_base)  # In ticks.
     is_shuffled = demux.lacks_presentation_times(stream) and stream.codec_context.has_b_frames
@@ -114,20 +125,16 @@ def _in_time_order(
 
     def release() -> av.VideoFrame:
         nonlocal released
-        frame, stamp = waiting.popleft(), round(heapq.heappop(stamps))
-        # Most of a program stream's times are guessed, at times wrongly. Between two that agree, the rate is even.
-        if is_guessed and released is not None:
-            evenly = (
-                abs(later - released - count * interval)
-                for count, later in enumerate(sorted(stamps), 2)
-            )
-            stamp = (
-                round(released + interval)
-                if any(miss < interval / 10 for miss in evenly)
-                else stamp
-            )
+        frame = waiting.popleft()
+        stamp = round(heapq.heappop(stamps))
+        if released is not None:
+            # Most of a program stream's times are guessed, at times wrongly. Between two that
+            # agree, the rate is even.
+            if is_guessed and _keeps_even_rate(released, stamps, interval):
+                stamp = round(released + interval)
+            stamp = max(stamp, released + 1)
         frame.time_base = stream.time_base
-        frame.pts = released = stamp if released is None else max(stamp, released + 1)
+        frame.pts = released = stamp
         return frame
 
     for frame in frames:
@@ -142,22 +149,34 @@ def _in_time_order(
         yield release()
 
 
+def _keeps_even_rate(previous: int, later: Iterable[Fraction | int], interval: Fraction) -> bool:
+    """Tells whether any later frame is due where an even rate would put it.
+
+    Args:
+        previous: The timestamp of the frame before the current one, in ticks.
+        later: The timestamps of the frames after the current one, in any order.
+        interval: The ticks from one frame to the next.
+    """
+    return any(
+        abs(stamp - previous - count * interval) < interval / 10
+        for count, stamp in enumerate(sorted(later), 2)
+    )
+
+
 def _stretch_tracker(decoder: av.VideoCodecContext) -> Callable[[av.VideoFrame], Fraction]:
     """Returns a function that gives each frame's `Decoded.stretch`, to be called in order.
 
     The decoder tells only the aspect of the frames that it has reached, a few ahead. Aspect changes
     at keyframes, so it is read there.
     """
-    first, stretch = decoder.sample_aspect_ratio, Fraction(1)
+    first = decoder.sample_aspect_ratio
+    stretch = Fraction(1)
 
     def stretch_of(frame: av.VideoFrame) -> Fraction:
         nonlocal first, stretch
         aspect = decoder.sample_aspect_ratio
-        if (
-            frame.key_frame
-            and aspect
-            and (decoder.width, decoder.height) == (frame.width, frame.height)
-        ):
+        has_same_size = (decoder.width, decoder.height) == (frame.width, frame.height)
+        if frame.key_frame and aspect and has_same_size:
             first = first or aspect
             stretch = aspect / first
         return stretch

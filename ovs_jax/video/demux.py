@@ -24,9 +24,8 @@ def open_input(path: Path) -> InputContainer:
         if path.stat().st_size == 0:
             raise InputError(f"{path}: the file is empty")
         # An absolute path and no pattern: FFmpeg must not read a name as a protocol or a sequence.
-        return av.open(
-            str(path.absolute()), metadata_errors="replace", options={"pattern_type": "none"}
-        )
+        name = str(path.absolute())
+        return av.open(name, metadata_errors="replace", options={"pattern_type": "none"})
     except (av.InvalidDataError, av.EOFError) as error:
         raise InputError(f"{path}: not a video, or too damaged to open") from error
     except (av.FFmpegError, OSError) as error:
@@ -50,11 +49,9 @@ def is_cover(stream: Stream) -> bool:
 
 def codec_name(stream: Stream) -> str | None:
     """Returns FFmpeg's name for a track's codec, whichever decoder or encoder serves it."""
-    return (
-        stream.codec_context.codec.canonical_name
-        if stream.codec_context
-        else getattr(stream, "name", None)
-    )
+    if stream.codec_context:
+        return stream.codec_context.codec.canonical_name
+    return getattr(stream, "name", None)
 
 
 def frame_rate(stream: av.VideoStream) -> Fraction:
@@ -62,19 +59,18 @@ def frame_rate(stream: av.VideoStream) -> Fraction:
 
     The average stands in where the nominal rate is only a common multiple of uneven intervals.
     """
-    if (
-        Flags.no_timestamps in Flags(stream.container.format.flags)
-        and stream.codec_context.framerate
-    ):
+    is_raw = Flags.no_timestamps in Flags(stream.container.format.flags)
+    if is_raw and stream.codec_context.framerate:
         return stream.codec_context.framerate  # A raw stream's demuxer would assume 25.
-    nominal, average = stream.guessed_rate, stream.average_rate
+    nominal = stream.guessed_rate
+    average = stream.average_rate
     if average and (not nominal or (nominal > 1.9 * average and not _is_usual(nominal, stream))):
         return average
     return nominal or DEFAULT_RATE
 
 
 def stated_frames(stream: av.VideoStream) -> int:
-    """Returns the header's count of frames, or 0. A file that was written to a pipe has only a placeholder."""
+    """Returns the header's count of frames, or 0 for the placeholder that a piped file has."""
     return stream.frames if stream.frames < 2**30 else 0
 
 
@@ -92,12 +88,8 @@ def seek_before(stream: av.VideoStream, seconds: float) -> None:
     """Moves to a keyframe somewhat before this time, in the containers that have an exact index."""
     container = stream.container
     assert isinstance(container, InputContainer)
-    if (
-        seconds > 1
-        and container.format.name.startswith(("mov", "matroska"))
-        and stream.time_base
-        and not _has_cuts(stream)
-    ):
+    has_index = container.format.name.startswith(("mov", "matroska"))
+    if seconds > 1 and has_index and stream.time_base and not _has_cuts(stream):
         container.seek(int((seconds - 1) / stream.time_base), stream=stream)
 
 
@@ -142,20 +134,19 @@ def shift(packet: av.Packet, seconds: float) -> None:
 def _is_usual(rate: Fraction, stream: av.VideoStream) -> bool:
     """Tells whether most of the first indexed frames follow each other at this rate."""
     stamps = [entry.timestamp for entry in stream.index_entries[:200]]
-    steps = [
-        (later - earlier) * (stream.time_base or 0) * rate
-        for earlier, later in itertools.pairwise(stamps)
-    ]
+    tick = stream.time_base or 0
+    steps = [(later - earlier) * tick * rate for earlier, later in itertools.pairwise(stamps)]
     return bool(steps) and abs(statistics.median(steps) - 1) < 0.1
 
 
 def _has_cuts(stream: av.VideoStream) -> bool:
-    """Tells whether an edit list hides frames in the middle. Mending those needs every packet before them."""
-    runs = [
-        is_hidden
-        for is_hidden, _ in itertools.groupby(entry.is_discard for entry in stream.index_entries)
-    ]
-    return runs.count(False) > 1
+    """Tells whether an edit list hides frames in the middle.
+
+    Mending such a cut needs every packet before it.
+    """
+    hidden = (entry.is_discard for entry in stream.index_entries)
+    stretches = [is_hidden for is_hidden, _ in itertools.groupby(hidden)]
+    return stretches.count(False) > 1
 
 
 def _seconds(ticks: int | None, packet: av.Packet) -> float | None:

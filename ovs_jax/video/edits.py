@@ -18,10 +18,8 @@ _LATEST = 5  # Frames. A longer pause between two edits is meant.
 def closing_cuts(packets: Iterable[av.Packet], picture: av.VideoStream) -> Iterator[av.Packet]:
     """Yields all tracks' packets, with each edit's picture following on from the edit before."""
     interval = 1 / float(demux.frame_rate(picture))
-    end, offset = (
-        -math.inf,
-        0.0,
-    )  # In seconds: where the shown picture has ended, and the current mend.
+    end = -math.inf  # Seconds. Where the shown picture has ended.
+    offset = 0.0  # Seconds. The mend for the current edit.
     held: list[av.Packet] = []  # The picture's packets since a cut.
 
     def release(new_packets: list[av.Packet]) -> Iterator[av.Packet]:
@@ -29,18 +27,21 @@ def closing_cuts(packets: Iterable[av.Packet], picture: av.VideoStream) -> Itera
         for packet in new_packets:
             demux.shift(packet, offset)
             if not packet.is_discard:
-                end = max(
-                    end,
-                    (demux.presentation_time(packet) or 0) + (demux.duration(packet) or interval),
-                )
+                time = demux.presentation_time(packet) or 0
+                duration = demux.duration(packet) or interval
+                end = max(end, time + duration)
             yield packet
+
+    def shown_times() -> list[float]:
+        return [demux.presentation_time(packet) or 0 for packet in held if not packet.is_discard]
 
     def settle() -> Iterator[av.Packet]:
         nonlocal held, offset
-        shown = [demux.presentation_time(packet) or 0 for packet in held if not packet.is_discard]
-        late = round((min(shown, default=end) - end) / interval)
+        resumes = min(shown_times(), default=end)
+        late = round((resumes - end) / interval)  # In frames.
         offset = -late * interval if 0 < late <= _LATEST else 0
-        settled, held = held, []
+        settled = held
+        held = []
         return release(settled)
 
     for packet in packets:
@@ -48,7 +49,7 @@ def closing_cuts(packets: Iterable[av.Packet], picture: av.VideoStream) -> Itera
             yield packet
         elif held or (packet.is_discard and packet.is_keyframe and end > -math.inf):
             held.append(packet)
-            if not packet.is_discard and sum(not each.is_discard for each in held) == _LOOK_AHEAD:
+            if not packet.is_discard and len(shown_times()) == _LOOK_AHEAD:
                 yield from settle()
         else:
             yield from release([packet])

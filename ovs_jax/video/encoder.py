@@ -25,6 +25,7 @@ DELIVERY_OPTIONS = {
     "libvpx-vp9": {"crf": "20", "b": "0", "cpu-used": "4", "row-mt": "1"},
     "libsvtav1": {"crf": "22", "preset": "8"},
 }
+_H26X_ENCODERS = ("libx264", "libx265")
 _PRESETS = (
     "ultrafast",
     "superfast",
@@ -45,8 +46,8 @@ class Encoding:
     """The user's choices. None picks what suits the source and the container."""
 
     codec: str | None = None
-    crf: float | None = None
-    preset: str | None = None
+    crf: float | None = None  # The constant rate factor. A lower one gives a better picture.
+    preset: str | None = None  # The encoder's trade of speed against size.
 
 
 def choose_encoder(
@@ -71,55 +72,38 @@ def choose_coding(
     encoder: av.Codec, source: Source, size: tuple[int, int], encoding: Encoding
 ) -> pixels.Coding:
     """Returns the coding closest to the source's that the encoder takes, and that players do."""
-    own = source.coding
-    formats = [layout.name for layout in encoder.video_formats or ()] or [own.format]
-    formats = [name for name in formats if not name.startswith("yuvj")] or formats
-    if encoder.name in DELIVERY_OPTIONS:
-        formats = [name for name in formats if name.startswith(("yuv4", "yuva420"))]
-        if encoder.name in ("libx264", "libx265") and _is_odd(
-            size
-        ):  # They need whole chroma samples.
-            formats = [name for name in formats if "444" in name]
-        elif not _keeps_full_chroma(source, encoding):
-            formats = [name for name in formats if "420" in name]
-    # An encoder may take alpha only as another layer of the stream, which few players read.
-    keeps_alpha = pixels.may_be_transparent(own.format) and encoder.name != "libx265"
-    if not keeps_alpha:
-        formats = [name for name in formats if not pixels.may_be_transparent(name)] or formats
-    nearest, _ = av.codec.find_best_pix_fmt_of_list(formats, own.format, keeps_alpha)
-    name = own.format if own.format in formats or nearest is None else nearest.name
-
+    name = _choose_format(encoder, source, size, encoding)
     layout = av.VideoFormat(name)
     if layout.is_rgb or layout.has_palette:
         return pixels.Coding(name, full_range=True, matrix=pixels.RGB)
     if encoder.name == "mjpeg":  # JPEG has one range and one matrix, BT.601.
-        return pixels.Coding(name, full_range=True, matrix=5)
-    is_newly_yuv = name.startswith("yuv") and not own.is_yuv
-    matrix = pixels.BT709 if own.matrix == pixels.RGB else own.matrix
-    return pixels.Coding(name, own.full_range and not is_newly_yuv, matrix)
+        return pixels.Coding(name, full_range=True, matrix=pixels.BT601_PAL)
+    original = source.coding
+    is_newly_yuv = name.startswith("yuv") and not original.is_yuv
+    matrix = pixels.BT709 if original.matrix == pixels.RGB else original.matrix
+    return pixels.Coding(name, original.full_range and not is_newly_yuv, matrix)
 
 
 def choose_options(encoder: av.Codec, source: Source, encoding: Encoding) -> dict[str, str]:
     """Returns the encoder's options: its defaults, the user's choices, and any HDR10 metadata."""
     options = dict(DELIVERY_OPTIONS.get(encoder.name, {}))
-    crf = (
-        None
-        if encoding.crf is None
-        else f"{check_number('crf', encoding.crf, 0, _worst_crf(encoder)):g}"
-    )
+    crf = None
+    if encoding.crf is not None:
+        checked = check_number("crf", encoding.crf, 0, _worst_crf(encoder))
+        crf = f"{checked:g}"
     for key, value in (("crf", crf), ("preset", encoding.preset)):
         if value is not None:
             if key not in options:
                 raise InputError(f"the {encoder.name} encoder has no {key} setting")
             options[key] = str(value)
-    if encoder.name in ("libx264", "libx265") and options["preset"] not in _PRESETS:
+    if encoder.name in _H26X_ENCODERS and options["preset"] not in _PRESETS:
         raise InputError(
             f"there is no encoder preset {options['preset']!r}; choose from {', '.join(_PRESETS)}"
         )
 
     hdr = _hdr_parameters(encoder.name, source.first)
     if encoder.name == "libx264":
-        # Its AVX-512 rate control gives other bytes from run to run, by what its memory held before.
+        # Its AVX-512 rate control gives other bytes from run to run, by what its memory held.
         options["x264-params"] = ":".join([*hdr, "cpu-independent=1"])
     elif encoder.name == "libx265":
         options["x265-params"] = ":".join([*hdr, "log-level=none"])
@@ -141,6 +125,27 @@ def _default_encoder(
     return deep if pixels.bit_depth(source.coding.format) > 8 else shallow
 
 
+def _choose_format(
+    encoder: av.Codec, source: Source, size: tuple[int, int], encoding: Encoding
+) -> str:
+    """Returns FFmpeg's name for the pixel format of `choose_coding`."""
+    original = source.coding.format
+    formats = [layout.name for layout in encoder.video_formats or ()] or [original]
+    formats = [name for name in formats if not name.startswith("yuvj")] or formats
+    if encoder.name in DELIVERY_OPTIONS:
+        formats = [name for name in formats if name.startswith(("yuv4", "yuva420"))]
+        if encoder.name in _H26X_ENCODERS and _is_odd(size):  # They cannot halve an odd side.
+            formats = [name for name in formats if "444" in name]
+        elif not _keeps_full_chroma(source, encoding):
+            formats = [name for name in formats if "420" in name]
+    # An encoder may take alpha only as another layer of the stream, which few players read.
+    keeps_alpha = pixels.may_be_transparent(original) and encoder.name != "libx265"
+    if not keeps_alpha:
+        formats = [name for name in formats if not pixels.may_be_transparent(name)] or formats
+    nearest, _ = av.codec.find_best_pix_fmt_of_list(formats, original, keeps_alpha)
+    return original if original in formats or nearest is None else nearest.name
+
+
 def _keeps_full_chroma(source: Source, encoding: Encoding) -> bool:
     """Tells whether chroma finer than 4:2:0 matters more than playing everywhere."""
     if pixels.bit_depth(source.coding.format) > _PLAYABLE_DEPTH:
@@ -154,7 +159,7 @@ def _is_odd(size: tuple[int, int]) -> bool:
 
 
 def _worst_crf(encoder: av.Codec) -> int:
-    return 51 if encoder.name in ("libx264", "libx265") else 63
+    return 51 if encoder.name in _H26X_ENCODERS else 63
 
 
 def _hdr_parameters(encoder: str, first: av.VideoFrame) -> list[str]:
@@ -170,17 +175,15 @@ def _hdr_parameters(encoder: str, first: av.VideoFrame) -> list[str]:
     display_key, light_key, chromaticity_unit, luminance_unit = dialects[encoder]
 
     def pair(values: tuple[float, float], unit: int) -> str:
-        return "({},{})".format(
-            *(round(value * unit) if unit > 1 else f"{value:.5f}" for value in values)
-        )
+        texts = [str(round(value * unit)) if unit > 1 else f"{value:.5f}" for value in values]
+        return f"({','.join(texts)})"
 
     parameters = []
     if display := side_data.mastering_display(first):
         colours = {"G": display.green, "B": display.blue, "R": display.red, "WP": display.white}
         gamut = "".join(name + pair(colour, chromaticity_unit) for name, colour in colours.items())
-        parameters.append(
-            f"{display_key}={gamut}L{pair((display.brightest, display.darkest), luminance_unit)}"
-        )
+        luminance = pair((display.brightest, display.darkest), luminance_unit)
+        parameters.append(f"{display_key}={gamut}L{luminance}")
     if light := side_data.light_level(first):
         parameters.append(f"{light_key}={light.brightest_pixel},{light.brightest_frame}")
     return parameters

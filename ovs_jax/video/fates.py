@@ -19,7 +19,7 @@ from ovs_jax.video.conversion import (
     encode_silence,
     possible_conversions,
 )
-from ovs_jax.video.header import Header, Track, is_same_codec, kind_of, rehearse
+from ovs_jax.video.header import Header, Track, is_same_codec, kind_of, run_trial
 from ovs_jax.video.side_tracks import Survey, survey_tracks
 from ovs_jax.video.source import Source
 
@@ -45,21 +45,27 @@ class Fate:
 def decide_fates(
     original: InputContainer, source: Source, container: Container, scratch: Path
 ) -> list[Fate]:
-    """Returns the fate of each track beside the picture. Trial files are written to `scratch`."""
+    """Returns the fate of each track beside the picture.
+
+    Args:
+        original: The source's file, newly opened.
+        source: The input, with its wanted part.
+        container: The output's container.
+        scratch: Where trial files are written.
+    """
     picture = demux.picture_stream(original, source.path)
     surveys = survey_tracks(original, source, container)
     fates = []
     for stream in original.streams:
         if stream.index == picture.index or _is_written_from_labels(stream, original):
             continue
+        survey = surveys[stream.index]
         if isinstance(stream, av.AudioStream):
-            fates.append(_sound_fate(stream, surveys[stream.index], source, container, scratch))
+            fates.append(_sound_fate(stream, survey, source, container, scratch))
         elif (
-            surveys[stream.index].first_packets
-            or demux.codec_name(stream) is None
-            or stream.type == "attachment"
+            survey.first_packets or demux.codec_name(stream) is None or stream.type == "attachment"
         ):
-            fates.append(_other_fate(stream, surveys[stream.index], source, container, scratch))
+            fates.append(_other_fate(stream, survey, source, container, scratch))
     return fates
 
 
@@ -74,7 +80,7 @@ def add_side_stream(output: OutputContainer, stream: Stream, fate: Fate) -> Stre
         target: Stream = add_sound_encoder(output, fate.conversion)
     else:
         target = output.add_stream_from_template(stream, opaque=True)
-    target.metadata.update(tags.own_tags(stream.metadata))
+    target.metadata.update(tags.lasting_tags(stream.metadata))
     target.disposition = stream.disposition
     return target
 
@@ -82,7 +88,8 @@ def add_side_stream(output: OutputContainer, stream: Stream, fate: Fate) -> Stre
 def _sound_fate(
     stream: av.AudioStream, survey: Survey, source: Source, container: Container, scratch: Path
 ) -> Fate:
-    sound, codec = survey.sound, demux.codec_name(stream)
+    sound = survey.sound
+    codec = demux.codec_name(stream)
     if not sound.channels or codec is None:
         state = "cannot be decoded" if survey.first_packets or survey.unreadable else "is empty"
         return Fate(stream.index, "sound", "leave out", note=f"left out a sound track that {state}")
@@ -90,38 +97,24 @@ def _sound_fate(
     reason = _reason_to_convert(stream, survey, source, container)
     if reason is None:
         channels = None if sound.changes else sound.channels
-        expected = Track("sound", "audio", codec, channels, None, max(survey.start, 0), survey.end)
+        start = max(survey.start, 0)
+        expected = Track("sound", "audio", codec, channels, start=start, end=survey.end)
         fate = Fate(stream.index, "sound", "copy", expected, unreadable=survey.unreadable)
         if trial := _try_out(stream, fate, lambda _: survey.first_packets, container, scratch):
             return _with_lost_tags(fate, stream, trial)
         reason = f"because {container.name} does not take it as it is stored"
 
+    end = min(sound.end, source.length)
     for conversion in possible_conversions(codec, sound, container):
-        encoder, channels = (
-            av.Codec(conversion.encoder, "w"),
-            av.AudioLayout(conversion.layout).nb_channels,
-        )
-        fate = Fate(
-            stream.index,
-            "sound",
-            "convert",
-            Track(
-                "sound",
-                "audio",
-                encoder.canonical_name,
-                channels,
-                None,
-                0,
-                min(sound.end, source.length),
-            ),
-            conversion,
-            mix=sound.layout if channels == sound.channels else conversion.layout,
-        )
+        new_codec = av.Codec(conversion.encoder, "w").canonical_name
+        channels = av.AudioLayout(conversion.layout).nb_channels
+        expected = Track("sound", "audio", new_codec, channels, start=0, end=end)
+        mix = sound.layout if channels == sound.channels else conversion.layout
+        fate = Fate(stream.index, "sound", "convert", expected, conversion, mix)
         if trial := _try_out(stream, fate, encode_silence, container, scratch):
             words = describe_conversion(codec, sound, conversion, trial.tracks[0].layout)
-            return _with_lost_tags(
-                replace(fate, note=f"converted the sound {words} {reason}"), stream, trial
-            )
+            fate = replace(fate, note=f"converted the sound {words} {reason}")
+            return _with_lost_tags(fate, stream, trial)
     return Fate(stream.index, "sound", "leave out")
 
 
@@ -129,25 +122,21 @@ def _reason_to_convert(
     stream: av.AudioStream, survey: Survey, source: Source, container: Container
 ) -> str | None:
     """Says why a copy of the sound would not play, or not in step with the picture."""
-    sound, codec = survey.sound, demux.codec_name(stream) or ""
+    sound = survey.sound
+    codec = demux.codec_name(stream) or ""
     if not any(fnmatch.fnmatch(codec, pattern) for pattern in container.copied_sound):
         return f"for {container.name} players"
     if sound.changes and container.demuxer not in ("mpeg", "mpegts"):
         return "because its channels or its rate change midway"
-    # Phones write AAC with small gaps. A copy into the same container plays just as the input does.
-    plays_as_before = codec == "aac" and stream.container.format.name.startswith(container.demuxer)
+    # Phones write AAC with small gaps. A copy into the same container plays as the input does.
+    plays_as_before = codec == "aac" and _is_stored_in(stream, container)
     loses_gaps = sound.has_gaps and not (container.keeps_gaps or plays_as_before)
-    if (
-        survey.steps_back
-        or sound.has_overlaps
-        or loses_gaps
-        or survey.start > container.latest_sound
-    ):
+    starts_too_late = survey.start > container.latest_sound
+    if survey.steps_back or sound.has_overlaps or loses_gaps or starts_too_late:
         return "to keep it in step with the picture"
-    if (
-        survey.start - max(sound.start, 0) > _TRIM_TOLERANCE
-        or survey.end - source.length > _TRIM_TOLERANCE
-    ):
+    missing_at_start = survey.start - max(sound.start, 0)
+    extra_at_end = survey.end - source.length
+    if missing_at_start > _TRIM_TOLERANCE or extra_at_end > _TRIM_TOLERANCE:
         return "to trim it exactly"
     return None
 
@@ -155,31 +144,39 @@ def _reason_to_convert(
 def _other_fate(
     stream: Stream, survey: Survey, source: Source, container: Container, scratch: Path
 ) -> Fate:
-    name, kind, codec = _name_of(stream), kind_of(stream), demux.codec_name(stream)
+    name = _name_of(stream)
+    kind = kind_of(stream)
     if kind in ("cover", "attachment") and container == MATROSKA:
-        data = (
-            stream.data if isinstance(stream, AttachmentStream) else bytes(survey.first_packets[0])
-        )
+        if isinstance(stream, AttachmentStream):
+            data = stream.data
+        else:
+            data = bytes(survey.first_packets[0])
         # FFmpeg reads an attached picture back as cover art.
         return Fate(stream.index, name, "attach", Track(name, kind), attachment=data)
-    # A data track means something only in its own kind of container, and only if FFmpeg knows its kind.
-    is_foreign = kind == "data" and not (
-        codec and stream.container.format.name.startswith(container.demuxer)
-    )
-    has_no_place = kind == "attachment" or (
-        kind == "video" and container not in (MP4, MOV, MATROSKA, WEBM, TS)
-    )
-    if not (is_foreign or has_no_place):
-        starts_late = kind == "video" and source.is_trimmed and survey.start > _TRIM_TOLERANCE
-        note = (
-            f"started the {name} at its next keyframe, {survey.start:.2f} s in"
-            if starts_late
-            else None
-        )
-        fate = Fate(stream.index, name, "copy", Track(name, kind, codec), note=note)
+    if _may_be_copied(stream, container):
+        note = None
+        if kind == "video" and source.is_trimmed and survey.start > _TRIM_TOLERANCE:
+            note = f"started the {name} at its next keyframe, {survey.start:.2f} s in"
+        expected = Track(name, kind, demux.codec_name(stream))
+        fate = Fate(stream.index, name, "copy", expected, note=note)
         if trial := _try_out(stream, fate, lambda _: survey.first_packets, container, scratch):
             return _with_lost_tags(fate, stream, trial)
     return Fate(stream.index, name, "leave out")
+
+
+def _may_be_copied(stream: Stream, container: Container) -> bool:
+    """Tells whether a container has a place for a track that is not sound."""
+    kind = kind_of(stream)
+    if kind == "data":  # It means something only where it came from, and if FFmpeg knows its kind.
+        return bool(demux.codec_name(stream)) and _is_stored_in(stream, container)
+    if kind == "video":
+        return container in (MP4, MOV, MATROSKA, WEBM, TS)
+    return kind != "attachment"
+
+
+def _is_stored_in(stream: Stream, container: Container) -> bool:
+    """Tells whether a track comes from this kind of container."""
+    return stream.container.format.name.startswith(container.demuxer)
 
 
 def _name_of(stream: Stream) -> str:
@@ -194,7 +191,7 @@ def _name_of(stream: Stream) -> str:
 
 
 def _is_written_from_labels(stream: Stream, original: InputContainer) -> bool:
-    """Tells whether a track only holds the timecode or the chapters, which the muxer writes anew."""
+    """Tells whether a track only holds the timecode or chapters, which the muxer writes anew."""
     if stream.type != "data":
         return False
     if demux.codec_name(stream) is None:
@@ -209,38 +206,34 @@ def _try_out(
     container: Container,
     scratch: Path,
 ) -> Header | None:
-    """Writes the start of one track by itself. Returns the trial's header if the track reads back."""
+    """Writes the start of one track by itself, and returns the trial's header if it reads back."""
 
     def write() -> None:
-        with av.open(
-            str(scratch), "w", container.muxer, container_options=dict(container.options)
-        ) as output:
+        options = dict(container.options)
+        with av.open(str(scratch), "w", container.muxer, container_options=options) as output:
             target = add_side_stream(output, stream, fate)
             output.start_encoding()
             for packet in packets_for(target):
                 packet.stream = target
                 output.mux(packet)
 
-    trial, expected = rehearse(write, scratch, container), fate.expected
-    assert expected
-    for track in trial.tracks if trial else ():
-        has_channels = expected.kind != "audio" or (
-            track.channels and expected.channels in (None, track.channels)
-        )
-        if (
-            track.kind == expected.kind
-            and is_same_codec(track, expected)
-            and track.packets
-            and has_channels
-        ):
-            return trial
+    assert fate.expected
+    trial = run_trial(write, scratch, container)
+    if trial and any(_reads_back(track, fate.expected) for track in trial.tracks):
+        return trial
     return None
 
 
+def _reads_back(track: Track, expected: Track) -> bool:
+    """Tells whether a trial's track has packets of the expected kind, codec and channels."""
+    if track.kind != expected.kind or not is_same_codec(track, expected) or not track.packets:
+        return False
+    if expected.kind != "audio":
+        return True
+    return bool(track.channels) and expected.channels in (None, track.channels)
+
+
 def _with_lost_tags(fate: Fate, stream: Stream, trial: Header) -> Fate:
-    lost = [
-        tag
-        for tag in tags.lost_tags(tags.own_tags(stream.metadata), trial.tag_values)
-        if tag != "creation time"
-    ]
-    return replace(fate, lost_tags=tuple(f"{fate.name} {tag}" for tag in lost))
+    lost = tags.lost_tags(tags.lasting_tags(stream.metadata), trial.tag_values)
+    names = tuple(f"{fate.name} {tag}" for tag in lost if tag != "creation time")
+    return replace(fate, lost_tags=names)

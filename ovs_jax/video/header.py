@@ -40,9 +40,8 @@ class Header(NamedTuple):
     first: av.VideoFrame | None  # The picture's first frame, if it can be decoded.
     pixel_aspect: Fraction
     chroma_siting: str | None
-    tag_values: set[
-        str
-    ]  # Of the file and all its tracks. Muxers rename tags, but keep their values.
+    # Of the file and all its tracks. Muxers rename tags, but keep their values.
+    tag_values: set[str]
     chapters: int
 
 
@@ -52,15 +51,14 @@ def kind_of(stream: Stream) -> str:
 
 
 def read_header(path: Path, container: Container) -> Header:
-    """Describes a written file. Most headers state no counts or lengths, so the packets are read too."""
+    """Describes a written file from its packets too, since most headers state no lengths."""
     with av.open(str(path), "r", container.demuxer, metadata_errors="replace") as written:
         tracks = [
             Track(stream.type, kind_of(stream), demux.codec_name(stream), packets=0)
             for stream in written.streams
         ]
-        picture = next(
-            (stream for stream in written.streams.video if not demux.is_cover(stream)), None
-        )
+        pictures = (stream for stream in written.streams.video if not demux.is_cover(stream))
+        picture = next(pictures, None)
         first = None
         for packet in demux.readable_packets(written):
             track = tracks[packet.stream.index]
@@ -72,18 +70,28 @@ def read_header(path: Path, container: Container) -> Header:
         if picture and first is None:
             first = next(iter(picture.decode(None)), None)
         tags = [written.metadata, *(stream.metadata for stream in written.streams)]
+        stated_aspect = picture.sample_aspect_ratio if picture else None
         return Header(
             tracks,
             first,
-            (picture and picture.sample_aspect_ratio) or Fraction(1),
-            matroska.sampling_of(picture).chroma_siting if picture else None,
-            {value for group in tags for value in group.values()},
-            len(written.chapters()),
+            pixel_aspect=stated_aspect or Fraction(1),
+            chroma_siting=matroska.sampling_of(picture).chroma_siting if picture else None,
+            tag_values={value for group in tags for value in group.values()},
+            chapters=len(written.chapters()),
         )
 
 
-def rehearse(write: Callable[[], None], path: Path, container: Container) -> Header | None:
-    """Has a short trial file written to `path`, and reads it back. Returns None if FFmpeg refuses."""
+def run_trial(write: Callable[[], None], path: Path, container: Container) -> Header | None:
+    """Has a short trial file written, and reads it back.
+
+    Args:
+        write: Writes the file.
+        path: Where `write` puts it.
+        container: The file's container.
+
+    Returns:
+        What the file holds, or None if FFmpeg refuses to write or to read it.
+    """
     try:
         write()
         return read_header(path, container)
@@ -104,9 +112,8 @@ def find_mismatch(header: Header, trial: Header, tracks: Sequence[Track]) -> str
     assert trial.first
     if header.first is None:
         return "the picture cannot be decoded"
-    found, planned = (
-        f"{frame.width}x{frame.height} {frame.format.name}" for frame in (header.first, trial.first)
-    )
+    found = _size_and_format(header.first)
+    planned = _size_and_format(trial.first)
     if found != planned:
         return f"the picture is {found}, not {planned}"
     if not is_same_aspect(header.pixel_aspect, trial.pixel_aspect):
@@ -135,17 +142,20 @@ def is_same_codec(track: Track, expected: Track) -> bool:
     return expected.codec in (None, track.codec) or {track.codec, expected.codec} == {"mp2", "mp3"}
 
 
+def _size_and_format(frame: av.VideoFrame) -> str:
+    return f"{frame.width}x{frame.height} {frame.format.name}"
+
+
 def _difference(track: Track, expected: Track, delay: float) -> str | None:
     if not is_same_codec(track, expected):
         return f"is {track.codec}, not {expected.codec}"
     if expected.channels not in (None, track.channels):
         return f"has {track.channels or 0} channels, not {expected.channels}"
     if expected.packets not in (None, track.packets):
-        return f"has {track.packets} {'frames' if track.kind == 'video' else 'packets'}, not {expected.packets}"
-    for verb, found, wanted in (
-        ("starts", track.start, expected.start),
-        ("ends", track.end, expected.end),
-    ):
+        unit = "frames" if track.kind == "video" else "packets"
+        return f"has {track.packets} {unit}, not {expected.packets}"
+    times = [("starts", track.start, expected.start), ("ends", track.end, expected.end)]
+    for verb, found, wanted in times:
         if wanted is not None and (found is None or abs(found - delay - wanted) > _TIME_TOLERANCE):
             return f"{verb} at {(found or 0) - delay:.2f} s, not at {wanted:.2f} s"
     return None
@@ -156,7 +166,8 @@ def _count(packet: av.Packet, track: Track) -> None:
     if packet.is_discard:
         return
     track.packets = (track.packets or 0) + 1
-    if (time := demux.presentation_time(packet)) is not None:
+    time = demux.presentation_time(packet)
+    if time is not None:
         end = time + demux.duration(packet) if track.kind == "audio" else time
         track.start = time if track.start is None else min(track.start, time)
         track.end = end if track.end is None else max(track.end, end)
@@ -166,4 +177,5 @@ def _note_channels(packet: av.Packet, track: Track) -> None:
     """Records the channels that a packet of sound really decodes to."""
     with contextlib.suppress(av.FFmpegError):
         for frame in packet.decode():
-            track.channels, track.layout = frame.layout.nb_channels, frame.layout.name
+            track.channels = frame.layout.nb_channels
+            track.layout = frame.layout.name

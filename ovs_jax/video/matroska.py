@@ -1,12 +1,13 @@
 """Reads and amends the picture's entry in a Matroska header.
 
-PyAV 18 can neither give a muxer the pixel aspect ratio or HDR10 metadata, nor tell a track's chroma
-siting or clean aperture. Matroska states all four in plain elements (RFC 9559). So the first two
-are written into a finished file, and the others are read from a header that is made in memory.
+PyAV 18 can neither give a muxer the pixel aspect ratio or HDR10 metadata, nor tell a track's
+chroma siting or clean aperture. Matroska states all four in plain elements (RFC 9559). So the first
+two are written into a finished file, and the others are read from a header that is made in memory.
 """
 
 import contextlib
 import io
+import math
 import struct
 from collections.abc import Iterator
 from fractions import Fraction
@@ -19,18 +20,25 @@ from ovs_jax.video.side_data import LightLevel, MasteringDisplay
 # Appended to the track's title while the file is written, to keep room for the amendments.
 PADDING = "#" * 256
 
-_SEGMENT, _TRACKS, _TRACK_ENTRY, _NAME, _VIDEO, _VOID = (
-    0x18538067,
-    0x1654AE6B,
-    0xAE,
-    0x536E,
-    0xE0,
-    0xEC,
-)
-_DISPLAY_WIDTH, _DISPLAY_HEIGHT, _DISPLAY_UNIT = 0x54B0, 0x54BA, 0x54B2
+# The identifiers of elements.
+_SEGMENT = 0x18538067
+_TRACKS = 0x1654AE6B
+_TRACK_ENTRY = 0xAE
+_NAME = 0x536E
+_VIDEO = 0xE0
+_VOID = 0xEC
+_DISPLAY_WIDTH = 0x54B0
+_DISPLAY_HEIGHT = 0x54BA
+_DISPLAY_UNIT = 0x54B2
 _PIXEL_CROPS = (0x54AA, 0x54BB, 0x54CC, 0x54DD)
-_COLOUR, _SITING_ACROSS, _SITING_DOWN = 0x55B0, 0x55B7, 0x55B8
-_MAX_CLL, _MAX_FALL, _MASTERING = 0x55BC, 0x55BD, 0x55D0
+_COLOUR = 0x55B0
+_SITING_ACROSS = 0x55B7
+_SITING_DOWN = 0x55B8
+_MAX_CLL = 0x55BC
+_MAX_FALL = 0x55BD
+_MASTERING = 0x55D0  # Its ten children have the identifiers that follow.
+
+# FFmpeg's name for each siting (across, down).
 _SITINGS = {(1, 2): "left", (2, 2): "center", (1, 1): "topleft", (2, 1): "top"}
 _HEADER_BYTES = 2**20
 
@@ -52,11 +60,11 @@ def sampling_of(stream: av.VideoStream) -> Sampling:
             output.add_stream_from_template(stream, opaque=True)
             output.start_encoding()
         _, entry = _first_track(header.getvalue())
-        video = dict(_children(dict(_children(entry))[_VIDEO]))
+        track = dict(_children(entry))
+        video = dict(_children(track[_VIDEO]))
         colour = dict(_children(video.get(_COLOUR, b"")))
-        across, down = (
-            int.from_bytes(colour.get(key, b"")) for key in (_SITING_ACROSS, _SITING_DOWN)
-        )
+        across = int.from_bytes(colour.get(_SITING_ACROSS, b""))
+        down = int.from_bytes(colour.get(_SITING_DOWN, b""))
         is_cropped = any(int.from_bytes(video.get(key, b"")) for key in _PIXEL_CROPS)
         return Sampling(_SITINGS.get((across, down)), is_cropped)
     return Sampling()
@@ -71,7 +79,14 @@ def amend(
 ) -> None:
     """Writes the aspect and HDR10 metadata into the first track's entry, in place of `PADDING`.
 
-    The entry keeps its length, so no offset in the file changes. The file must have no checksums.
+    The entry keeps its length, so no offset in the file changes.
+
+    Args:
+        file: A finished file without checksums, open for reading and writing.
+        size: The picture's (height, width).
+        pixel_aspect: A pixel's width over its height.
+        display: HDR10's mastering display, if there is one.
+        light: HDR10's light levels, if there are any.
     """
     file.seek(0)
     position, entry = _first_track(file.read(_HEADER_BYTES))
@@ -102,22 +117,17 @@ def _amended_video(
             (_MAX_FALL, light.brightest_frame.to_bytes(4)),
         ]
     if display:
-        values = (
-            *display.red,
-            *display.green,
-            *display.blue,
-            *display.white,
-            display.brightest,
-            display.darkest,
-        )
+        chromaticities = (*display.red, *display.green, *display.blue, *display.white)
+        values = (*chromaticities, display.brightest, display.darkest)
         fields = [
-            (_MASTERING + number, struct.pack(">f", value))
-            for number, value in enumerate(values, 1)
+            (key, struct.pack(">f", value)) for key, value in enumerate(values, _MASTERING + 1)
         ]
         colour.append((_MASTERING, _serialize(fields)))
-    # Some players show the picture at the display size, so it is the smallest that is exact and no smaller.
-    shape = (pixel_aspect * size[1] / size[0]).limit_denominator(2**14)
-    scale = -(-size[0] // shape.denominator)
+    # Some players show the picture at the display size, so that is the smallest size that has the
+    # exact shape and at least the picture's height.
+    height, width = size
+    shape = (pixel_aspect * width / height).limit_denominator(2**14)
+    scale = math.ceil(height / shape.denominator)
     replaced = (_DISPLAY_WIDTH, _DISPLAY_HEIGHT, _DISPLAY_UNIT, _COLOUR)
     return [
         *(element for element in video if element[0] not in replaced),
@@ -129,7 +139,8 @@ def _amended_video(
 
 def _first_track(header: bytes) -> tuple[int, bytes]:
     """Returns the position and the body of the first track's entry."""
-    position, body = 0, header
+    position = 0
+    body = header
     for wanted in (_SEGMENT, _TRACKS, _TRACK_ENTRY):
         start, body = next((start, child) for key, start, child in _parse(body) if key == wanted)
         position += start
@@ -141,7 +152,7 @@ def _children(body: bytes) -> Elements:
 
 
 def _parse(data: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """Yields the identifier, the body's position and the body of each EBML element in a row of them."""
+    """Yields the identifier, the body's position and the body of each EBML element in `data`."""
     position = 0
     while position < len(data):
         # The leading zeros of an identifier or a size tell its length in bytes.
@@ -153,7 +164,7 @@ def _parse(data: bytes) -> Iterator[tuple[int, int, bytes]]:
 
 
 def _serialize(elements: Elements) -> bytes:
-    """Writes elements in a row. Padding always takes the long form of size, so that it can be fitted."""
+    """Writes elements in a row. Padding takes the long form of size, so that it can be fitted."""
     parts = []
     for key, body in elements:
         length = 1 if len(body) < 127 and key != _VOID else 4

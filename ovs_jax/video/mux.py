@@ -9,6 +9,7 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer, OutputContainer
+from av.stream import Stream
 
 from ovs_jax.frames import Frame
 from ovs_jax.video import demux, matroska, pixels, side_data
@@ -33,12 +34,16 @@ class Layout:
 
 
 def write_file(path: Path, layout: Layout, source: Source, frames: Iterable[Frame]) -> None:
-    """Writes `frames` in place of the source's picture. The header is written before the first is asked for."""
-    container, plan = layout.container, layout.picture
-    display, light = side_data.mastering_display(source.first), side_data.light_level(source.first)
-    is_amended = container.demuxer == "matroska" and bool(
-        plan.pixel_aspect != 1 or display or light
-    )
+    """Writes `frames` in place of the source's picture.
+
+    The header is written before the first frame is asked for.
+    """
+    container = layout.container
+    plan = layout.picture
+    display = side_data.mastering_display(source.first)
+    light = side_data.light_level(source.first)
+    has_amendments = bool(plan.pixel_aspect != 1 or display or light)
+    is_amended = container.demuxer == "matroska" and has_amendments
     options = dict(container.options)
     if layout.free_form_tags:
         options["movflags"] = "use_metadata_tags"
@@ -46,9 +51,8 @@ def write_file(path: Path, layout: Layout, source: Source, frames: Iterable[Fram
         options["write_crc32"] = "0"
 
     with contextlib.ExitStack() as stack:
-        output = stack.enter_context(
-            av.open(str(path), "w", container.muxer, container_options=options)
-        )
+        output = av.open(str(path), "w", container.muxer, container_options=options)
+        stack.enter_context(output)
         stream = add_picture_stream(output, plan, source, container)
         output.metadata.update(layout.labels.file)
         output.set_chapters(layout.labels.chapters)
@@ -58,13 +62,11 @@ def write_file(path: Path, layout: Layout, source: Source, frames: Iterable[Fram
             stream.metadata[key] = stream.metadata.get(key, "") + matroska.PADDING
         others: Iterator[av.Packet] = iter(())
         if layout.fates:
-            others = _add_side_tracks(
-                output, stack.enter_context(demux.open_input(source.path)), layout, source
-            )
+            original = stack.enter_context(demux.open_input(source.path))
+            others = _add_side_tracks(output, original, layout, source)
         output.start_encoding()
-        for packet in heapq.merge(
-            others, _encoded(stream, prepare_frames(frames, plan, source)), key=_due
-        ):
+        pictures = _encoded(stream, prepare_frames(frames, plan, source))
+        for packet in heapq.merge(others, pictures, key=_due):
             output.mux(packet)
 
     if is_amended:
@@ -78,7 +80,8 @@ def write_trial(path: Path, layout: Layout, source: Source) -> None:
     tick = source.first.time_base
     assert tick
     stamp = (round(source.zero / tick), round(1 / (source.rate * tick)))
-    black = Frame(source.zero, pixels.planes_of(pixels.black_frame(size, source.coding)), stamp)
+    planes = pixels.planes_of(pixels.black_frame(size, source.coding))
+    black = Frame(source.zero, planes, stamp)
     write_file(path, replace(layout, fates=()), source, [black])
 
 
@@ -101,8 +104,9 @@ def _due(packet: av.Packet) -> float:
 def _add_side_tracks(
     output: OutputContainer, original: InputContainer, layout: Layout, source: Source
 ) -> Iterator[av.Packet]:
-    """Adds the other tracks to the output at once, and returns their packets, which are read as needed."""
-    copies, converters = {}, {}
+    """Adds the other tracks to the output at once, and returns their packets, to be read lazily."""
+    copies: dict[int, tuple[Stream, CopyFilter]] = {}
+    converters: dict[int, SoundConverter] = {}
     # Matroska numbers its tracks without the attachments, so those must come last.
     for fate in sorted(layout.fates, key=lambda fate: fate.action == "attach"):
         if fate.action == "leave out":
@@ -115,13 +119,17 @@ def _add_side_tracks(
             converters[fate.index] = SoundConverter(stream, target, fate.mix, source.length)
 
     def packets() -> Iterator[av.Packet]:
-        for packet in side_packets(original, source) if copies or converters else ():
+        if not (copies or converters):
+            return
+        for packet in side_packets(original, source):
             index = packet.stream.index
             if index in converters:
                 yield from converters[index].convert(packet)
-            elif index in copies and copies[index][1].takes(packet):
-                packet.stream = copies[index][0]
-                yield packet
+            elif index in copies:
+                copy, copy_filter = copies[index]
+                if copy_filter.takes(packet):
+                    packet.stream = copy
+                    yield packet
         for converter in converters.values():
             yield from converter.convert(None)
 

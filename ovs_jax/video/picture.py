@@ -1,4 +1,4 @@
-"""The output's picture track: its plan, its stream, and the frames that it is given."""
+"""Plans the output's picture track, adds its stream, and prepares its frames."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -30,6 +30,7 @@ from ovs_jax.video.matroska import Sampling
 from ovs_jax.video.source import Source
 
 _SHORTEST_FRAME = Fraction(1, 1000)  # Seconds. Several containers count in milliseconds.
+_SUBSAMPLINGS = {1 / 2: "4:2:2", 1 / 4: "4:2:0"}  # By `pixels.chroma_share`.
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,8 @@ class PicturePlan:
     pixel_aspect: Fraction
     rate: Fraction  # Frames a second.
     tick: Fraction  # The unit of its timestamps, in seconds.
-    turn: Orientation = (
-        Orientation()
-    )  # Applied to the pixels, where the file cannot tell players to.
+    # Applied to the pixels, where the file cannot tell players to.
+    turn: Orientation = Orientation()
 
 
 def plan_picture(
@@ -55,7 +55,15 @@ def plan_picture(
     container: Container,
     encoding: Encoding,
 ) -> PicturePlan:
-    """Plans a track for frames of this (height, width) that are otherwise like the source's."""
+    """Plans a track for frames that are like the source's in all but size.
+
+    Args:
+        source: The input.
+        size: The frames' (height, width).
+        sampling: Where the source's samples lie.
+        container: The output's container.
+        encoding: The user's choices for the encoder.
+    """
     encoder = choose_encoder(source, size, container, encoding)
     coding = choose_coding(encoder, source, size, encoding)
     options = choose_options(encoder, source, encoding)
@@ -63,7 +71,8 @@ def plan_picture(
         options["chroma_sample_location"] = sampling.chroma_siting
     if not container.reorders:
         options["bf"] = "0"
-    rate, tick = source.rate, source.first.time_base
+    rate = source.rate
+    tick = source.first.time_base
     assert tick
     if container == AVI or encoder.name.startswith("mpeg"):  # They count in frames.
         rate = _rate_with_room_for_every_frame(source)
@@ -71,17 +80,17 @@ def plan_picture(
         known_rates = [
             Fraction(known.numerator, known.denominator) for known in encoder.frame_rates or ()
         ]
-        rate = min((known for known in known_rates if known > 0.9995 * rate), default=rate)
+        fast_enough = [known for known in known_rates if known > 0.9995 * rate]
+        rate = min(fast_enough, default=rate)
         tick = 1 / rate
     return PicturePlan(encoder, options, coding, size, source.pixel_aspect, rate, tick)
 
 
 def adapt_picture(plan: PicturePlan, source: Source, trial: Header) -> PicturePlan:
-    """Moves into the pixels what a trial file failed to state: their range, and which way is up."""
+    """Moves into the pixels what a trial file failed to state: their range and orientation."""
     assert trial.first
-    plan = replace(
-        plan, coding=plan.coding._replace(full_range=pixels.coding_of(trial.first).full_range)
-    )
+    full_range = pixels.coding_of(trial.first).full_range
+    plan = replace(plan, coding=plan.coding._replace(full_range=full_range))
     turn = source.orientation
     if side_data.orientation(trial.first) != turn:
         pixel_aspect = 1 / plan.pixel_aspect if turn.swaps_axes else plan.pixel_aspect
@@ -91,15 +100,17 @@ def adapt_picture(plan: PicturePlan, source: Source, trial: Header) -> PicturePl
 
 def picture_conversions(plan: PicturePlan, source: Source, container: Container) -> list[str]:
     """Says, in the user's words, how the plan changes the pixels beyond encoding them."""
-    own, new = source.coding, plan.coding
-    own_depth, new_depth = pixels.bit_depth(own.format), pixels.bit_depth(new.format)
+    old = source.coding
+    new = plan.coding
+    old_depth = pixels.bit_depth(old.format)
+    new_depth = pixels.bit_depth(new.format)
     chroma = pixels.chroma_share(new.format)
     notes = []
-    if new_depth < own_depth:
-        notes.append(f"reduced the bit depth from {own_depth} to {new_depth}")
+    if new_depth < old_depth:
+        notes.append(f"reduced the bit depth from {old_depth} to {new_depth}")
     if chroma < pixels.chroma_share(source.first.format.name):
-        notes.append(f"reduced the colour to {({0.5: '4:2:2', 0.25: '4:2:0'}).get(chroma, 'grey')}")
-    if own.is_yuv and own.full_range and not new.full_range:
+        notes.append(f"reduced the colour to {_SUBSAMPLINGS.get(chroma, 'grey')}")
+    if old.is_yuv and old.full_range and not new.full_range:
         notes.append("converted the levels from full range to video range")
     if plan.turn != Orientation():
         notes.append(f"turned the pixels upright, since {container.name} cannot state a rotation")
@@ -115,55 +126,62 @@ def picture_losses(
 ) -> list[str]:
     """Names, in the user's words, what the source's picture states and a trial file does not."""
     assert trial.first
-    first, is_transparent = source.first, pixels.may_be_transparent(source.coding.format)
+    first = source.first
+    is_transparent = pixels.may_be_transparent(source.coding.format)
     tags = (
         (plan.coding.matrix, pixels.coding_of(trial.first).matrix),
         (first.color_primaries, trial.first.color_primaries),
         (first.color_trc, trial.first.color_trc),
     )
     siting = plan.options.get("chroma_sample_location")
+    written_siting = trial.chroma_siting or "left"  # Players assume the left.
     is_lost = {
         "transparency": is_transparent and not pixels.may_be_transparent(plan.coding.format),
         "pixel aspect ratio": not is_same_aspect(trial.pixel_aspect, plan.pixel_aspect),
         "colour tags": any(meant not in (found, pixels.UNSPECIFIED, 0) for meant, found in tags),
-        "chroma siting": siting
-        not in (None, trial.chroma_siting or "left"),  # Players assume the left.
+        "chroma siting": siting not in (None, written_siting),
         "clean aperture": sampling.has_clean_aperture,
     }
-    return [name for name, lost in is_lost.items() if lost] + side_data.lost_extras(
-        first, trial.first
-    )
+    losses = [name for name, lost in is_lost.items() if lost]
+    return losses + side_data.lost_extras(first, trial.first)
 
 
 def add_picture_stream(
     output: OutputContainer, plan: PicturePlan, source: Source, container: Container
 ) -> av.VideoStream:
     """Adds the planned track to an output, with its encoder opened."""
-    name, (height, width) = plan.encoder.name, plan.size
     try:
-        stream = output.add_stream(name, rate=plan.rate, options=plan.options)
+        stream = output.add_stream(plan.encoder.name, rate=plan.rate, options=plan.options)
     except ValueError as error:
-        raise InputError(
-            f"{container.name} cannot hold {plan.encoder.canonical_name} video"
-        ) from error
+        codec = plan.encoder.canonical_name
+        raise InputError(f"{container.name} cannot hold {codec} video") from error
     assert isinstance(stream, av.VideoStream)
     stream.disposition = Disposition.default
-    if (matrix := side_data.display_matrix(source.first)) and plan.turn == Orientation():
+    stream.time_base = plan.tick
+    matrix = side_data.display_matrix(source.first)
+    if matrix and plan.turn == Orientation():
         stream.set_display_matrix(matrix)
+    _open_encoder(stream.codec_context, plan, source, container)
+    return stream
 
-    context = stream.codec_context
-    context.height, context.width, context.pix_fmt = height, width, plan.coding.format
-    context.time_base = stream.time_base = plan.tick
+
+def _open_encoder(
+    context: av.VideoCodecContext, plan: PicturePlan, source: Source, container: Container
+) -> None:
+    """Gives an encoder the planned settings, and opens it."""
+    name = plan.encoder.name
+    height, width = plan.size
+    context.height, context.width = plan.size
+    context.pix_fmt = plan.coding.format
+    context.time_base = plan.tick
     context.sample_aspect_ratio = plan.pixel_aspect
-    context.colorspace, context.color_range = plan.coding.matrix, plan.coding.color_range
-    context.color_primaries, context.color_trc = (
-        source.first.color_primaries,
-        source.first.color_trc,
-    )
+    context.colorspace = plan.coding.matrix
+    context.color_range = plan.coding.color_range
+    context.color_primaries = source.first.color_primaries
+    context.color_trc = source.first.color_trc
     context.thread_type = "AUTO"
-    if (
-        name == "libx264"
-    ):  # Its own choice is half as many again, which only adds work beside the other stages.
+    if name == "libx264":
+        # Its default is half as many again, which only adds work beside the other stages.
         context.thread_count = min(cv2.getNumberOfCPUs(), 32)
     if name not in DELIVERY_OPTIONS:
         context.bit_rate = min(round(height * width * plan.rate), 10**9)  # One bit a pixel.
@@ -179,7 +197,6 @@ def add_picture_stream(
                 f"the {name} encoder found no hardware and driver that can encode {settings}"
             ) from error
         raise InputError(f"the {name} encoder refuses {settings} with these settings") from error
-    return stream
 
 
 def prepare_frames(
@@ -196,20 +213,23 @@ def prepare_frames(
         return picture
 
     pictures: Iterator[av.VideoFrame] = map(as_decoded, frames)
-    turning = [("hflip", "")] * plan.turn.mirrored + [("transpose", "cclock")] * plan.turn.turns
+    turning = [("transpose", "cclock")] * plan.turn.turns
+    if plan.turn.mirrored:
+        turning.insert(0, ("hflip", ""))
     if turning:
         pictures = filtered(pictures, *turning)
+    least_step = max(min(_SHORTEST_FRAME, 1 / plan.rate) // plan.tick, 1)  # In ticks.
     earliest = 0
     for picture in pictures:
         stamp = max(round((picture.time - source.zero) / plan.tick), earliest)
         duration = round(picture.duration * source_tick / plan.tick)
         converted = pixels.convert(picture, plan.coding)
-        converted.color_primaries, converted.color_trc = (
-            source.first.color_primaries,
-            source.first.color_trc,
-        )
-        converted.time_base, converted.pts, converted.duration = plan.tick, stamp, duration
-        earliest = stamp + max(min(_SHORTEST_FRAME, 1 / plan.rate) // plan.tick, 1)
+        converted.color_primaries = source.first.color_primaries
+        converted.color_trc = source.first.color_trc
+        converted.time_base = plan.tick
+        converted.pts = stamp
+        converted.duration = duration
+        earliest = stamp + least_step
         yield converted
 
 
@@ -218,16 +238,15 @@ def _has_same_subsampling(coding: pixels.Coding, source: Source) -> bool:
 
 
 def _rate_with_room_for_every_frame(source: Source) -> Fraction:
-    """Returns the least multiple of the source's rate at which no two of its frames fall together."""
+    """Returns the least multiple of the source's rate at which no two frames fall together."""
     if source.codec is None:
         return source.rate
     with demux.open_input(source.path) as original:
         picture = demux.picture_stream(original, source.path)
         packets = on_one_clock(demux.readable_packets(original), picture)
         shown = (packet for packet in packets if packet.stream is picture and not packet.is_discard)
-        times = sorted(
-            {float(packet.pts * packet.time_base) for packet in shown if packet.pts is not None}
-        )
+        stamps = {packet.pts * packet.time_base for packet in shown if packet.pts is not None}
+    times = sorted(float(stamp) for stamp in stamps)
     if source.first.interlaced_frame:  # Each field may have a packet of its own.
         return source.rate
     for multiple in (1, 2, 4):

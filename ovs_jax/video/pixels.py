@@ -9,12 +9,19 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation
 
 from ovs_jax.frames import Levels, Planes
 
-RGB, BT709, UNSPECIFIED = 0, 1, 2  # Matrix codes of H.273. The last serves its other tags too.
+# The matrix codes of H.273.
+RGB = 0
+BT709 = 1
+UNSPECIFIED = 2  # It serves the other colour tags too.
+BT601_PAL = 5
+BT601_NTSC = 6
+BT2020 = 9
+
 _SWSCALE_MATRICES = {
     BT709: Colorspace.ITU709,
-    5: Colorspace.ITU601,
-    6: Colorspace.ITU601,
-    9: Colorspace.BT2020,
+    BT601_PAL: Colorspace.ITU601,
+    BT601_NTSC: Colorspace.ITU601,
+    BT2020: Colorspace.BT2020,
 }
 _DEPTHS = (8, 9, 10, 12, 14, 16)
 _CAREFUL = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INP
@@ -42,9 +49,8 @@ class Coding(NamedTuple):
         unit = 2 ** (bit_depth(self.format) - 8)
         dark = 0 if self.full_range else 16 * unit
         black = (dark, 128 * unit, 128 * unit, 0) if self.is_yuv else (dark, dark, dark, 0)
-        return Levels(
-            256 * unit - 1, black[: len(av.VideoFormat(self.format).components)], self.is_yuv
-        )
+        channels = len(av.VideoFormat(self.format).components)
+        return Levels(256 * unit - 1, black[:channels], self.is_yuv)
 
 
 @functools.cache
@@ -60,7 +66,7 @@ def may_be_transparent(name: str) -> bool:
 
 
 def chroma_share(name: str) -> float:
-    """Returns the chroma samples that a pixel format has for each pixel: 1/4 for 4:2:0, and 0 for grey."""
+    """Returns a pixel format's chroma samples for each pixel: 1/4 for 4:2:0, and 0 for grey."""
     layout = av.VideoFormat(name)
     is_gray = len(layout.components) < 3 and not layout.has_palette
     return 0 if is_gray else layout.chroma_width(4) * layout.chroma_height(4) / 16
@@ -68,7 +74,12 @@ def chroma_share(name: str) -> float:
 
 @functools.cache
 def planar_format(name: str, *, alpha: bool) -> str:
-    """Returns the format with one plane a channel that holds `name`'s pictures; mostly `name` itself."""
+    """Returns the format with one plane a channel that holds another's pictures.
+
+    Args:
+        name: FFmpeg's name for a pixel format. Most formats are returned unchanged.
+        alpha: Whether the result has a plane for transparency.
+    """
     layout = av.VideoFormat(name)
     depth = next((depth for depth in _DEPTHS if depth >= bit_depth(name)), 16)
     if alpha and depth in (9, 12, 14):
@@ -78,15 +89,15 @@ def planar_format(name: str, *, alpha: bool) -> str:
     elif not chroma_share(name):
         family = "gray"
     else:
-        chroma = (
-            "444"
-            if layout.chroma_width(4) == 4
-            else "422"
-            if layout.chroma_height(4) == 4
-            else "420"
-        )
-        family = f"yuv{'a' if alpha else ''}{chroma}p"
+        family = f"{'yuva' if alpha else 'yuv'}{_subsampling(layout)}p"
     return family if depth == 8 else f"{family}{depth}le"
+
+
+def _subsampling(layout: av.VideoFormat) -> str:
+    """Returns the usual subsampling that holds all of a format's chroma, as FFmpeg spells it."""
+    if layout.chroma_width(4) == 4:
+        return "444"
+    return "422" if layout.chroma_height(4) == 4 else "420"
 
 
 def coding_of(frame: av.VideoFrame) -> Coding:
@@ -97,28 +108,29 @@ def coding_of(frame: av.VideoFrame) -> Coding:
         full_range = name.startswith("yuvj") or not chroma_share(name)
     else:
         full_range = frame.color_range == ColorRange.JPEG
-    return Coding(name, full_range or is_rgb, RGB if is_rgb else frame.colorspace or UNSPECIFIED)
+    if is_rgb:
+        return Coding(name, full_range=True, matrix=RGB)
+    return Coding(name, full_range, frame.colorspace or UNSPECIFIED)
 
 
 def convert(
     frame: av.VideoFrame, coding: Coding, size: tuple[int, int] | None = None
 ) -> av.VideoFrame:
-    """Returns the frame in another coding and at another (height, width); itself if nothing differs."""
+    """Returns the frame in a coding and at a (height, width), without a copy if nothing differs."""
     height, width = size or (frame.height, frame.width)
-    own = coding_of(frame)
+    current = coding_of(frame)
     # The yuvj formats are only FFmpeg's old names for full-range YUV.
-    is_renamed = own.format.replace("yuvj", "yuv") == coding.format
-    if is_renamed and own[1:] == coding[1:] and (height, width) == (frame.height, frame.width):
+    renamed = current._replace(format=current.format.replace("yuvj", "yuv"))
+    if renamed == coding and (height, width) == (frame.height, frame.width):
         return frame
+    new_matrix = None if current.matrix == coding.matrix else _SWSCALE_MATRICES.get(coding.matrix)
     return frame.reformat(
         width,
         height,
         coding.format,
-        dst_colorspace=_SWSCALE_MATRICES.get(coding.matrix)
-        if own.matrix != coding.matrix
-        else None,
+        dst_colorspace=new_matrix,
         interpolation=_CAREFUL,
-        src_color_range=own.color_range,
+        src_color_range=current.color_range,
         dst_color_range=coding.color_range,
     )
 
@@ -126,11 +138,14 @@ def convert(
 def planes_of(frame: av.VideoFrame) -> Planes:
     """Returns views of a planar frame's own memory, as Y, U, V or R, G, B, then any alpha."""
     dtype = np.dtype(np.uint8 if bit_depth(frame.format.name) == 8 else np.uint16)
-    planes = [
-        np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
-        for plane in frame.planes
-    ]
-    return (planes[2], planes[0], planes[1], *planes[3:]) if frame.format.is_rgb else tuple(planes)
+    planes = []
+    for plane in frame.planes:
+        padded = np.frombuffer(plane, dtype)  # type: ignore[call-overload]
+        planes.append(padded.reshape(plane.height, -1)[:, : plane.width])
+    if frame.format.is_rgb:
+        green, blue, red, *alpha = planes
+        return (red, green, blue, *alpha)
+    return tuple(planes)
 
 
 def frame_of(planes: Planes, coding: Coding) -> av.VideoFrame:
@@ -147,7 +162,8 @@ def _filled_frame(
     size: tuple[int, ...], coding: Coding, values: Planes | tuple[float, ...]
 ) -> av.VideoFrame:
     frame = av.VideoFrame(size[1], size[0], coding.format)
-    frame.colorspace, frame.color_range = coding.matrix, coding.color_range
+    frame.colorspace = coding.matrix
+    frame.color_range = coding.color_range
     for plane, value in zip(planes_of(frame), values, strict=True):
         plane[...] = value
     return frame

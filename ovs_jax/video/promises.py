@@ -28,11 +28,19 @@ class Reached:
 
 
 def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reached) -> bool:
-    """Tells whether a reading that has ended fell short of the header's promise."""
-    demuxer, last = container.format.name.split(",")[0], reached.last_packet
-    tick, interval = float(picture.time_base or 0), 1 / float(demux.frame_rate(picture))
-    slack = max(0.25, 4 * interval)  # For lengths that are stated only roughly.
+    """Tells whether a reading that has ended fell short of the header's promise.
+
+    Args:
+        container: The file that was read.
+        picture: Its picture track.
+        reached: How far the reading came. It must have met a packet of the picture.
+    """
+    demuxer = container.format.name.split(",")[0]
+    tick = float(picture.time_base or 0)
+    interval = 1 / float(demux.frame_rate(picture))
+    slack = max(0.25, 4 * interval)  # Seconds, for lengths that are stated only roughly.
     size = container.size or 0
+    last = reached.last_packet
     assert last is not None
     if demuxer in ("asf", "avi") and size < _stated_size(Path(container.name)):
         return True
@@ -40,9 +48,8 @@ def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reac
         stated_end = ((picture.start_time or 0) + (picture.duration or 0)) * tick
         return last.pos != picture.index_entries[-1].pos or reached.picture_end < stated_end - slack
     if demuxer == "avi":  # Its count includes the empty frames for which the last one is held.
-        return (demux.stated_frames(picture) - (last.dts or 0)) * tick > max(
-            interval, reached.last_interval
-        ) + tick / 2
+        remaining = (demux.stated_frames(picture) - (last.dts or 0)) * tick
+        return remaining > max(interval, reached.last_interval) + tick / 2
     if demuxer == "mxf":
         return reached.packets < round((picture.duration or 0) * tick / interval)
     if demuxer == "dv":
@@ -59,10 +66,8 @@ def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reac
         return False  # FFmpeg has only guessed their length.
 
     duration = container.duration / av.time_base
-    if (
-        last.duration
-        and reached.picture_end < min(_tagged_duration(picture), duration) - 0.7 * interval
-    ):
+    picture_duration = min(_tagged_duration(picture), duration)
+    if last.duration and reached.picture_end < picture_duration - 0.7 * interval:
         return True
     start = min((container.start_time or 0) / av.time_base, 0)
     return reached.file_end - start < duration - slack
@@ -71,10 +76,10 @@ def ends_early(container: InputContainer, picture: av.VideoStream, reached: Reac
 def _goes_on_in_other_tracks(reached: Reached, size: int) -> bool:
     """Tells whether a second recording was joined on under other track numbers, listed or not."""
     assert reached.last_packet is not None
-    follows_picture = max(reached.first_bytes.values(), default=0) > (
-        reached.last_packet.pos or size
-    )
-    return follows_picture or 0 < reached.last_byte < size - max(2**19, size // 20)
+    newest_track_start = max(reached.first_bytes.values(), default=0)
+    follows_picture = newest_track_start > (reached.last_packet.pos or size)
+    usual_tail = max(2**19, size // 20)  # Bytes that may follow the listed tracks' last packet.
+    return follows_picture or 0 < reached.last_byte < size - usual_tail
 
 
 def _has_last_ogg_page(path: Path) -> bool:

@@ -52,9 +52,10 @@ def display_matrix(frame: av.VideoFrame) -> tuple[int, ...] | None:
 
 def orientation(frame: av.VideoFrame) -> Orientation:
     """Returns the display matrix, to the nearest quarter turn."""
-    a, b, _, c, d, *_ = display_matrix(frame) or (1, 0, 0, 0, 1)
-    mirrored = a * d - b * c < 0
-    angle = math.atan2(b, -a) if mirrored else math.atan2(-b, a)
+    # The top left of the 3x3 matrix, which takes a row vector (x, y) to the screen.
+    xx, xy, _, yx, yy, *_ = display_matrix(frame) or (1, 0, 0, 0, 1)
+    mirrored = xx * yy - xy * yx < 0
+    angle = math.atan2(xy, -xx) if mirrored else math.atan2(-xy, xx)
     return Orientation(round(angle / (math.pi / 2)) % 4, mirrored)
 
 
@@ -74,7 +75,7 @@ def light_level(frame: av.VideoFrame) -> LightLevel | None:
     return LightLevel(*numbers) if numbers else None
 
 
-def unflat_kind(frame: av.VideoFrame) -> str | None:
+def immersive_kind(frame: av.VideoFrame) -> str | None:
     """Names the kind of video, if the frame is not one flat picture."""
     projection = _unpack(frame, Type.SPHERICAL, "i")
     if projection and projection[0] != _RECTILINEAR:

@@ -13,12 +13,11 @@ import numpy as np
 
 from ovs_jax.video import demux
 
-# Timestamps jitter. Sound is moved only where they stray by more than this many seconds,
-_STRAY = 0.02
-_PATIENCE = 8  # and do so in this many frames running.
-_FRAME_SAMPLES = (
-    1024  # PCM takes frames of any length, and some containers cannot time very short ones.
-)
+# Timestamps jitter, so sound is moved only where they stray far enough in enough frames running.
+_STRAY = 0.02  # Seconds.
+_PATIENCE = 8  # Frames.
+# PCM takes frames of any length, and some containers cannot time very short ones.
+_FRAME_SAMPLES = 1024
 _SAMPLES = "dbl"  # Interleaved doubles hold every other sample format exactly.
 
 
@@ -36,7 +35,7 @@ class Placed(NamedTuple):
 
 
 class SoundDecoder:
-    """Turns one track's packets into frames that follow each other seamlessly, but for real jumps."""
+    """Turns one track's packets into frames that follow on seamlessly, except at real jumps."""
 
     def __init__(self, stream: av.AudioStream) -> None:
         self._stream = stream
@@ -50,32 +49,30 @@ class SoundDecoder:
         self.failures: dict[int, tuple[float, float]] = {}
 
     def decode(self, packet: av.Packet | None) -> Iterator[Placed]:
-        """Takes a packet on the output's clock, or None at the end, and yields the frames now placed."""
+        """Takes a packet on the output's clock, or None at the end, and yields placed frames."""
         try:
             frames = self._stream.decode(packet)
         except av.FFmpegError:
             frames = []
             if packet is not None:
-                self.failures[self._count] = (
-                    demux.presentation_time(packet) or 0,
-                    demux.duration(packet),
-                )
+                time = demux.presentation_time(packet) or 0
+                self.failures[self._count] = (time, demux.duration(packet))
         self._count += 1
         for frame in frames:
             if frame.pts is not None and self._stream.time_base:
                 self._latest_lag = float(frame.pts * self._stream.time_base) - self._played
             self._waiting.append((frame, self._played, self._latest_lag))
             self._played += frame.samples / frame.rate
-        while len(self._waiting) >= (1 if packet is None else _PATIENCE):
+        needed = 1 if packet is None else _PATIENCE
+        while len(self._waiting) >= needed:
             yield self._place_next()
 
     def _place_next(self) -> Placed:
         lags = [lag for _, _, lag in self._waiting]
         frame, played, lag = self._waiting.popleft()
         previous = lag if self._lag is None else self._lag
-        has_jumped = len(lags) > 1 and (
-            min(lags) > previous + _STRAY or max(lags) < previous - _STRAY
-        )
+        all_stray = min(lags) > previous + _STRAY or max(lags) < previous - _STRAY
+        has_jumped = len(lags) > 1 and all_stray
         self._lag = lag if has_jumped else previous
         return Placed(frame, played + self._lag, self._lag - previous)
 
@@ -88,7 +85,7 @@ class SoundSurvey:
     end: float = -math.inf
     layout: str = ""  # The one with the most channels.
     channels: int = 0
-    rate: int = 0  # The highest.
+    rate: int = 0  # The highest, in samples a second.
     bits: int = 0  # Of the decoded samples.
     changes: bool = False  # Whether the layout or the rate does.
     has_gaps: bool = False
@@ -102,13 +99,16 @@ class SoundSurvey:
             self.has_gaps |= placed.moved > 0
             self.has_overlaps |= placed.moved < 0
         if frame.layout.nb_channels > self.channels:
-            self.layout, self.channels = frame.layout.name, frame.layout.nb_channels
-        self.rate, self.bits = max(self.rate, frame.rate), max(self.bits, frame.format.bits)
-        self.start, self.end = min(self.start, placed.start), max(self.end, placed.end)
+            self.layout = frame.layout.name
+            self.channels = frame.layout.nb_channels
+        self.rate = max(self.rate, frame.rate)
+        self.bits = max(self.bits, frame.format.bits)
+        self.start = min(self.start, placed.start)
+        self.end = max(self.end, placed.end)
 
 
 class SoundConverter:
-    """Encodes a track as one unbroken sound from time 0: gaps become silence, and overlaps are cut."""
+    """Encodes a track as one unbroken sound from time 0. Gaps become silence; overlaps are cut."""
 
     def __init__(
         self, stream: av.AudioStream, target: av.AudioStream, mix: str, length: float
@@ -118,22 +118,21 @@ class SoundConverter:
         Args:
             stream: The input track.
             target: The output track, with its encoder.
-            mix: The layout to remix to where the input has another number of channels than the target.
-                Otherwise each channel keeps its place, whatever the target calls it.
+            mix: The layout to remix to where the input and the target differ in their number of
+                channels. Otherwise each channel keeps its place, whatever the target calls it.
             length: The output's length in seconds.
         """
-        self._decoder, self._target, self._mix, self._length = (
-            SoundDecoder(stream),
-            target,
-            mix,
-            length,
-        )
-        self._resampler, self._resampled_kind = av.AudioResampler(), ("", "", 0)
+        self._decoder = SoundDecoder(stream)
+        self._target = target
+        self._mix = mix
+        self._length = length
+        self._resampler = av.AudioResampler()
+        self._resampled_kind = ("", "", 0)  # The format, layout and rate that the resampler takes.
         self._taken = 0.0  # Seconds passed to the resampler.
         self._encoded = 0  # Samples passed to the encoder.
 
     def convert(self, packet: av.Packet | None) -> Iterator[av.Packet]:
-        """Takes a packet on the output's clock, or None at the end, and yields the packets now encoded."""
+        """Takes a packet on the output's clock, or None at the end, and yields encoded packets."""
         for placed in self._decoder.decode(packet):
             for frame in self._without_gap_or_overlap(placed):
                 yield from self._resample(frame)
@@ -142,16 +141,19 @@ class SoundConverter:
             yield from self._target.encode(None)
 
     def _without_gap_or_overlap(self, placed: Placed) -> Iterator[av.AudioFrame]:
-        frame, channels = placed.frame, placed.frame.layout.nb_channels
+        frame = placed.frame
+        channels = frame.layout.nb_channels
         samples = _interleaved(frame)
+        # In samples, and negative for an overlap. It is filled a second at a time.
         gap = round((min(placed.start, self._length) - self._taken) * frame.rate)
-        silence = 128 if samples.dtype == np.uint8 else 0
-        pieces = (
-            np.full((min(frame.rate, gap - done), channels), silence, samples.dtype)
+        silent_level = 128 if samples.dtype == np.uint8 else 0
+        silences = (
+            np.full((min(frame.rate, gap - done), channels), silent_level, samples.dtype)
             for done in range(0, gap, frame.rate)
         )
         last = min(frame.samples, (self._length - placed.start) * frame.rate)
-        for piece in itertools.chain(pieces, [samples[max(-gap, 0) : max(round(last), 0)]]):
+        kept = samples[max(-gap, 0) : max(round(last), 0)]
+        for piece in itertools.chain(silences, [kept]):
             if len(piece):
                 self._taken += len(piece) / frame.rate
                 yield _frame_of(piece, frame.format.packed.name, frame.layout.name, frame.rate)
@@ -160,27 +162,19 @@ class SoundConverter:
         kind = (frame.format.name, frame.layout.name, frame.rate)
         if kind != self._resampled_kind:
             yield from self._encode(self._resampler.resample(None))
-            layout = (
-                frame.layout.name
-                if frame.layout.nb_channels == self._target.channels
-                else self._mix
-            )
-            # Limiting the mix's gain keeps a downmix from clipping.
+            keeps_channels = frame.layout.nb_channels == self._target.channels
+            layout = frame.layout.name if keeps_channels else self._mix
+            options = {"rematrix_maxval": "1"}  # Limiting the gain keeps a downmix from clipping.
             self._resampler = av.AudioResampler(
-                _SAMPLES,
-                layout,
-                self._target.rate,
-                _FRAME_SAMPLES,
-                options={"rematrix_maxval": "1"},
+                _SAMPLES, layout, self._target.rate, _FRAME_SAMPLES, options=options
             )
             self._resampled_kind = kind
         yield from self._encode(self._resampler.resample(frame))
 
     def _encode(self, frames: list[av.AudioFrame]) -> Iterator[av.Packet]:
         for frame in frames:
-            relabeled = _frame_of(
-                _interleaved(frame), _SAMPLES, self._target.layout.name, self._target.rate
-            )
+            samples = _interleaved(frame)
+            relabeled = _frame_of(samples, _SAMPLES, self._target.layout.name, self._target.rate)
             relabeled.pts = self._encoded
             self._encoded += frame.samples
             yield from self._target.encode(relabeled)
@@ -194,8 +188,8 @@ def _interleaved(frame: av.AudioFrame) -> np.ndarray:
 
 def _frame_of(samples: np.ndarray, sample_format: str, layout: str, rate: int) -> av.AudioFrame:
     """Returns a frame of interleaved samples (samples, channels)."""
-    frame = av.AudioFrame.from_ndarray(
-        np.ascontiguousarray(samples).reshape(1, -1), sample_format, layout
-    )
-    frame.rate, frame.time_base = rate, Fraction(1, rate)
+    packed = np.ascontiguousarray(samples).reshape(1, -1)
+    frame = av.AudioFrame.from_ndarray(packed, sample_format, layout)
+    frame.rate = rate
+    frame.time_base = Fraction(1, rate)
     return frame

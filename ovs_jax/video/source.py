@@ -1,4 +1,4 @@
-"""An input video: what it is, and its frames as planes or as RGB."""
+"""Opens an input video, describes it, and reads its frames as planes or as RGB."""
 
 import contextlib
 import itertools
@@ -65,21 +65,21 @@ class Source:
 
     def damage(self) -> str | None:
         """Says where the wanted part is broken, as far as it has been read."""
-        places = sorted(
-            time for time in list(self.findings.damage) if self.span[0] <= time < self.span[1]
-        )
-        if not places:
+        times = list(self.findings.damage)  # A copy, since a reading may be adding to them.
+        wanted = [time for time in times if self.span[0] <= time < self.span[1]]
+        if not wanted:
             return None
+        earliest = min(wanted)
         start = self.first.time if self.is_trimmed else self.zero
-        what = self.findings.damage[places[0]]
-        return f"broken at {max(places[0] - start, 0):.2f} s" + (f" ({what})" if what else "")
+        place = f"broken at {max(earliest - start, 0):.2f} s"
+        what = self.findings.damage[earliest]
+        return f"{place} ({what})" if what else place
 
     def decoded(self) -> Iterator[av.VideoFrame]:
-        """Yields progressive frames of one size and coding, even where the stream changes its own."""
+        """Yields progressive frames of one size and coding, however the stream changes."""
         alpha = pixels.may_be_transparent(self.coding.format)
-        with contextlib.closing(
-            _decode(self.path, self.findings, self.span, alpha=alpha)
-        ) as frames:
+        frames = _decode(self.path, self.findings, self.span, alpha=alpha)
+        with contextlib.closing(frames):
             yield from conform(frames, self.size, self.coding, self.findings)
 
     def clip(self) -> Clip:
@@ -89,33 +89,41 @@ class Source:
             for frame in self.decoded():
                 yield Frame(frame.time, pixels.planes_of(frame), (frame.pts or 0, frame.duration))
 
-        return Clip(
-            frames, self.size, self.coding.levels(), float(self.pixel_aspect), self.orientation
-        )
+        levels = self.coding.levels()
+        return Clip(frames, self.size, levels, float(self.pixel_aspect), self.orientation)
 
     def rgb(
         self, max_frames: int | None = None, max_width: int | None = None
     ) -> Iterator[np.ndarray]:
-        """Yields 8-bit RGB frames as a player shows them, shrunk to at most `max_width` pixels."""
+        """Yields 8-bit RGB frames (H, W, 3), turned as a player shows them.
+
+        Args:
+            max_frames: The most frames to yield.
+            max_width: Wider frames are shrunk to this many pixels, and to an even height.
+        """
         orientation = self.orientation
         for frame in itertools.islice(self.decoded(), max_frames):
             image = orientation.image(frame.to_ndarray(format="rgb24"))
             height, width = image.shape[:2]
             if max_width and width > max_width:
-                size = (max_width, max(2 * round(height * max_width / width / 2), 2))
-                image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+                even_height = max(2 * round(height * max_width / width / 2), 2)
+                image = cv2.resize(image, (max_width, even_height), interpolation=cv2.INTER_AREA)
             yield np.ascontiguousarray(image)
 
 
 def open_source(path: str | Path, start: float | None = None, end: float | None = None) -> Source:
     """Checks that `path` holds readable video, and describes it.
 
-    `start` and `end` choose a part, in seconds from its first frame.
+    Args:
+        path: A video file, or a folder of images.
+        start: Where the wanted part starts, in seconds from the first frame.
+        end: Where it ends, likewise.
     """
     source = _describe(Path(path))
     if start is not None or end is not None:
         end = math.inf if end in (None, math.inf) else check_number("end", end)
-        source = _trim(source, check_number("start", start or 0), end)
+        start = check_number("start", start or 0)
+        source = _trim(source, start, end)
     if (source.count or 0) > MAX_HOURS * 3600 * source.rate:
         raise InputError(
             f"{path}: is over the limit of {MAX_HOURS} hours; choose a part with --start and --end"
@@ -126,9 +134,12 @@ def open_source(path: str | Path, start: float | None = None, end: float | None 
 def open_for_warping(
     path: str | Path, start: float | None = None, end: float | None = None
 ) -> Source:
-    """As `open_source`, but refuses what warping would ruin, and drops an alpha channel that is opaque."""
+    """Opens a source like `open_source`, but refuses one that warping would ruin.
+
+    An alpha channel that is opaque throughout is dropped.
+    """
     source = open_source(path, start, end)
-    if kind := side_data.unflat_kind(source.first):
+    if kind := side_data.immersive_kind(source.first):
         raise InputError(
             f"{path}: is {kind} video, which would be ruined if it were warped as one flat picture"
         )
@@ -149,29 +160,33 @@ def _describe(path: Path) -> Source:
 
     def planar_coding(*, separate_alpha: bool) -> pixels.Coding:
         alpha = separate_alpha or pixels.may_be_transparent(first.format.name)
-        return pixels.coding_of(first)._replace(
-            format=pixels.planar_format(first.format.name, alpha=alpha)
-        )
+        planar = pixels.planar_format(first.format.name, alpha=alpha)
+        return pixels.coding_of(first)._replace(format=planar)
 
     if path.is_dir():
-        coding, count = planar_coding(separate_alpha=False), len(find_images(path))
         return Source(
-            path, first, coding, None, demux.DEFAULT_RATE, Fraction(1), count, zero=first.time
+            path,
+            first,
+            planar_coding(separate_alpha=False),
+            codec=None,
+            rate=demux.DEFAULT_RATE,
+            pixel_aspect=Fraction(1),
+            count=len(find_images(path)),
+            zero=first.time,
         )
     with demux.open_input(path) as container:
         stream = demux.picture_stream(container, path)
         rate = demux.frame_rate(stream)
-        count = (
-            demux.stated_frames(stream)
-            if stream.frames
-            else round((container.duration or 0) / av.time_base * rate)
-        )
+        if stream.frames:
+            count = demux.stated_frames(stream)
+        else:
+            count = round((container.duration or 0) / av.time_base * rate)
         return Source(
             path,
             first,
             planar_coding(separate_alpha=decode.has_separate_alpha(stream)),
-            demux.codec_name(stream),
-            rate,
+            codec=demux.codec_name(stream),
+            rate=rate,
             pixel_aspect=stream.sample_aspect_ratio or Fraction(1),
             count=count or None,
             zero=_zero(container, first.time),
@@ -199,15 +214,16 @@ def _trim(source: Source, start: float, end: float) -> Source:
         raise InputError(
             f"the time range must start at 0 or later and before it ends, not {start:g} to {end:g}"
         )
-    # Containers round their timestamps, so a frame that is due just at either end counts as after it.
+    # Containers round their timestamps, so a frame due just at either end counts as after it.
     rounding = min(max(float(source.first.time_base or 0), 1e-4), 1e-3)
     span = (source.first.time + start - rounding, source.first.time + end - rounding)
     first = _first_frame(source.path, span) if start <= MAX_HOURS * 3600 else None
     if first is None:
         raise InputError(f"{source.path}: has no frames in that time range")
-    count = source.count and max(
-        round(min(source.count, end * source.rate) - start * source.rate), 1
-    )
+    count = source.count
+    if count:
+        end_frame = min(count, end * source.rate)
+        count = max(round(end_frame - start * source.rate), 1)
     if start == 0:
         return replace(source, span=(-math.inf, span[1]), count=count)
     return replace(source, span=(first.time, span[1]), zero=first.time, count=count)

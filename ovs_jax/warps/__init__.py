@@ -1,1 +1,1 @@
-"""Warps from and for other programs: their conventions, our file, and their recovery from a finished video."""
+"""Warps to and from other programs: their conventions, our file, and recovery from a video."""

@@ -1,4 +1,4 @@
-"""Other programs' warps, as ours: meshes of moves from output to input, in shares of the frame's width and height."""
+"""Converts other programs' warps to our meshes. docs/warps.md defines their conventions."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,127 +7,144 @@ import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
+from ovs_jax.geometry import Size, mesh_vertices
+from ovs_jax.warps.meshes import centers, resample
 
 CONVENTIONS = ("matrix", "inverse-matrix", "pixels", "grid", "grid-corners", "mesh")
-_CELL = 4  # Pixels. A homography is as good as linear over so few.
-
-Size = tuple[int, int]  # (height, width)
+_MATRIX_SHAPES = ((3, 3), (2, 3))
+_MATRIX_CELL = 4  # Pixels. A homography is as good as linear over so few.
+_GRID_LIMIT = 3  # Coordinates that should run from -1 to 1 stay below this, and pixels pass it.
 
 
 def convert(
     warps: Any, size: Size, convention: str | None = None, made_at: Size | None = None
 ) -> Iterator[np.ndarray]:
-    """Check `warps` for frames of `size`, and convert them one at a time. docs/warps.md defines the conventions.
-    `made_at` is the size of the picture whose pixels they count in."""
+    """Checks another program's warps at once, and converts them one at a time.
+
+    Args:
+        warps: An array of matrices (T, 3, 3) or (T, 2, 3), or of maps (T, h, w, 2).
+        size: The frames' (height, width).
+        convention: One of `CONVENTIONS`. By default "matrix" or "pixels", as the shape suggests.
+        made_at: The (height, width) of the picture whose pixels the warps count in.
+
+    Returns:
+        For each frame a mesh (rows, columns, 2), as `meshes.py` describes it.
+
+    Raises:
+        InputError: If the warps do not fit the convention or the frames.
+    """
     if warps.dtype.kind not in "fiu":
         raise InputError(f"warps must be numbers, not {warps.dtype}")
-    are_matrices = warps.shape[1:] in ((3, 3), (2, 3))
+    are_matrices = warps.shape[1:] in _MATRIX_SHAPES
     convention = convention or ("matrix" if are_matrices else "pixels")
-    if convention not in CONVENTIONS:
-        raise InputError(
-            f"there is no convention {convention!r}; choose from {', '.join(CONVENTIONS)}"
-        )
-    if made_at is not None and (np.shape(made_at) != (2,) or min(made_at) < 1):
-        raise InputError(f"made_at must be a height and a width, not {made_at}")
-    if convention.endswith("matrix"):
-        if not are_matrices:
-            raise InputError(f"matrices must have shape (T, 3, 3) or (T, 2, 3), not {warps.shape}")
-    elif warps.ndim != 4 or warps.shape[3] != 2 or min(warps.shape[1:3]) < 2 or not len(warps):
-        raise InputError(
-            f"warps must have shape (T, H, W, 2), or be matrices (T, 3, 3) or (T, 2, 3), not {warps.shape}"
-        )
-    elif size[0] != size[1] and warps.shape[1:3] == size[::-1]:
-        raise InputError(
-            f"warps of shape {warps.shape} are transposed: the frames are {size[0]} high and {size[1]} wide"
-        )
-    for index, each in enumerate(warps):
-        if not np.isfinite(each).all():
-            raise InputError(f"the warp of frame {index} holds NaN or infinity")
+    _check(warps, size, convention, made_at)
     if are_matrices:
-        matrices = [
-            _backward(each, convention, made_at or size, index) for index, each in enumerate(warps)
-        ]
-        return (_from_matrix(each, size, made_at or size) for each in matrices)
+        made_at = made_at or size
+        matrices = [_to_input(matrix, convention, made_at, t) for t, matrix in enumerate(warps)]
+        return (_from_matrix(matrix, size, made_at) for matrix in matrices)
     if convention == "pixels":
         return _from_pixels(warps, size, made_at)
-    if np.median(np.abs(warps[0])) > 3:
+    if np.median(np.abs(warps[0])) > _GRID_LIMIT:
         raise InputError(
             f"the convention {convention!r} runs from -1 to 1, and these warps look like pixels"
         )
-    return (_from_grid(np.asarray(each, np.float32), size, convention) for each in warps)
+    return (_from_grid(np.asarray(grid, np.float32), size, convention) for grid in warps)
 
 
-def centers(shape: tuple[int, ...]) -> np.ndarray:
-    """Where the vertices of a mesh lie, as shares of the frame's width and height."""
-    return np.dstack(
-        np.meshgrid(*((np.arange(count, dtype=np.float32) + 0.5) / count for count in shape[1::-1]))
-    )
+def _check(warps: Any, size: Size, convention: str, made_at: Size | None) -> None:
+    """Raises unless the options are valid, and the warps are finite and shaped as they say."""
+    if convention not in CONVENTIONS:
+        choices = ", ".join(CONVENTIONS)
+        raise InputError(f"there is no convention {convention!r}; choose from {choices}")
+    if made_at is not None and (np.shape(made_at) != (2,) or min(made_at) < 1):
+        raise InputError(f"made_at must be a height and a width, not {made_at}")
+    if not convention.endswith("matrix"):
+        _check_map_shape(warps.shape, size)
+    elif warps.shape[1:] not in _MATRIX_SHAPES:
+        raise InputError(f"matrices must have shape (T, 3, 3) or (T, 2, 3), not {warps.shape}")
+    for t, warp in enumerate(warps):
+        if not np.isfinite(warp).all():
+            raise InputError(f"the warp of frame {t} holds NaN or infinity")
 
 
-def resample(field: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A field (R, C, 2) at these fractional rows and columns. It continues linearly past its ends."""
-    for axis, places in enumerate((rows, columns)):
-        first = np.clip(np.floor(places), 0, field.shape[axis] - 2).astype(int)
-        before, after = field.take(first, axis), field.take(first + 1, axis)
-        field = before + (after - before) * (places - first).astype(np.float32).reshape(
-            -1, *[1] * (2 - axis)
+def _check_map_shape(shape: tuple[int, ...], size: Size) -> None:
+    """Raises unless `shape` is that of maps (T, h, w, 2) for frames of `size`."""
+    if len(shape) != 4 or shape[3] != 2 or min(shape[1:3]) < 2 or shape[0] == 0:
+        raise InputError(
+            "warps must have shape (T, H, W, 2), or be matrices (T, 3, 3) or (T, 2, 3), "
+            f"not {shape}"
         )
-    return field
+    height, width = size
+    if height != width and shape[1:3] == (width, height):
+        raise InputError(
+            f"warps of shape {shape} are transposed: the frames are {height} high and {width} wide"
+        )
 
 
-def _backward(matrix: np.ndarray, convention: str, size: Size, index: int) -> np.ndarray:
-    whole = np.vstack([matrix, (0, 0, 1)])[:3].astype(float)
-    if np.linalg.matrix_rank(whole) < 3:
-        raise InputError(f"the matrix of frame {index} has no inverse")
-    whole = np.linalg.inv(whole) if convention == "matrix" else whole
-    depths = np.array([(x, y, 1) for x in (0, size[1]) for y in (0, size[0])]) @ whole[2]
+def _to_input(matrix: np.ndarray, convention: str, size: Size, t: int) -> np.ndarray:
+    """Returns frame `t`'s matrix as a homography (3, 3) from output to input, if it is usable."""
+    homography = np.vstack([matrix, (0, 0, 1)])[:3].astype(float)
+    if np.linalg.matrix_rank(homography) < 3:
+        raise InputError(f"the matrix of frame {t} has no inverse")
+    if convention == "matrix":
+        homography = np.linalg.inv(homography)
+    height, width = size
+    corners = np.array([(0, 0, 1), (0, height, 1), (width, 0, 1), (width, height, 1)])
+    depths = corners @ homography[2]
     if depths.min() * depths.max() <= 0:
-        raise InputError(f"the matrix of frame {index} sends part of the frame to infinity")
-    return whole
+        raise InputError(f"the matrix of frame {t} sends part of the frame to infinity")
+    return homography
 
 
-def _from_matrix(matrix: np.ndarray, size: Size, made_at: Size) -> np.ndarray:
-    places = centers(tuple(max(side // _CELL, 2) for side in size))
-    scale = np.array(made_at[::-1], float)
-    return ((cv2.perspectiveTransform(places * scale - 0.5, matrix) + 0.5) / scale - places).astype(
-        np.float32
-    )
+def _from_matrix(to_input: np.ndarray, size: Size, made_at: Size) -> np.ndarray:
+    """Samples a homography, which counts in the pixels of `made_at`, on a fine mesh."""
+    shape = tuple(max(side // _MATRIX_CELL, 2) for side in size)
+    vertices = centers(shape)
+    extent = np.array(made_at[::-1], float)
+    shown_pixels = cv2.perspectiveTransform(vertices * extent - 0.5, to_input)
+    return ((shown_pixels + 0.5) / extent - vertices).astype(np.float32)
 
 
 def _from_pixels(maps: np.ndarray, size: Size, made_at: Size | None) -> Iterator[np.ndarray]:
-    shape, some = maps.shape[1:3], np.asarray(maps[:: 1 + len(maps) // 8], np.float32)
-    if np.abs(some).max() < 3 and some.min() < -0.5 and min(made_at or size) > 8:
+    """Converts maps (T, h, w, 2) of the input pixel that each output pixel shows."""
+    shape = maps.shape[1:3]
+    samples = np.asarray(maps[:: 1 + len(maps) // 8], np.float32)
+    look_normalized = np.abs(samples).max() < _GRID_LIMIT and samples.min() < -0.5
+    if look_normalized and min(made_at or size) > 8:
         raise InputError(
-            "these warps run from -1 to 1: give their convention, which is grid, grid-corners or mesh"
+            "these warps run from -1 to 1: give their convention, which is grid, grid-corners or "
+            "mesh"
         )
-    # A map of another size counts in its own pixels or in the frame's. A stabiliser's spans about the whole of them.
-    span = np.ptp(some, axis=(1, 2)).mean(0) + 1
-    unit = np.array(
-        made_at or min((size, shape), key=lambda each: np.abs(np.log(span / each[::-1])).sum())
-    )[::-1]
-    scale = np.broadcast_to(unit.astype(np.float32), (*shape, 2)).copy()
-    still = np.dstack(
-        np.meshgrid(
-            *(
-                (np.arange(n) + 0.5) * side / n - 0.5
-                for n, side in zip(shape[::-1], unit, strict=True)
-            )
-        )
-    )
-    still = still.astype(np.float32)
-    return ((np.asarray(each, np.float32) - still) / scale for each in maps)
+    made_at = made_at or _size_spanned(samples, [size, shape])
+    identity = mesh_vertices(shape, made_at)
+    # NumPy divides by a full array faster than by one that it broadcasts over the last axis.
+    extent = np.full(identity.shape, made_at[::-1], np.float32)
+    return ((np.asarray(points, np.float32) - identity) / extent for points in maps)
+
+
+def _size_spanned(maps: np.ndarray, candidates: list[Size]) -> Size:
+    """Returns the size whose pixels maps (T, h, w, 2) count in: a stabiliser's span about all."""
+    span = np.ptp(maps, axis=(1, 2)).mean(axis=0) + 1  # (x, y)
+    return min(candidates, key=lambda size: np.abs(np.log(span / size[::-1])).sum())
 
 
 def _from_grid(grid: np.ndarray, size: Size, convention: str) -> np.ndarray:
+    """Converts a grid or a mesh (h, w, 2) of input points in -1..1."""
     if convention == "grid":
         return (grid + 1) / 2 - centers(grid.shape)
-    # The outer samples, and -1 and 1, lie on the frame's edges for a mesh, and on its outer pixels for a grid.
-    insets = [0.5 / side * (convention == "grid-corners") for side in size]
-    places = [
-        ((np.arange(side) + 0.5) / side - inset) / max(1 - 2 * inset, 1e-9)
-        for side, inset in zip(size, insets, strict=True)
-    ]
-    dense = resample(
-        grid, *(place * (count - 1) for place, count in zip(places, grid.shape, strict=False))
-    )
-    return 0.5 + dense * (0.5 - np.array(insets[::-1], np.float32)) - centers(size)
+    # The outer samples, and -1 and 1, lie on the frame's edges for a mesh, and on the centres of
+    # its outer pixels for a grid. The insets are in shares of the frame.
+    height, width = size
+    inset_pixels = 0.5 if convention == "grid-corners" else 0
+    inset_x = inset_pixels / width
+    inset_y = inset_pixels / height
+    rows = _pixels_along_samples(height, grid.shape[0], inset_y)
+    columns = _pixels_along_samples(width, grid.shape[1], inset_x)
+    half_span = 0.5 - np.array([inset_x, inset_y], np.float32)
+    return 0.5 + resample(grid, rows, columns) * half_span - centers(size)
+
+
+def _pixels_along_samples(pixels: int, samples: int, inset: float) -> np.ndarray:
+    """Returns each pixel's fractional index among samples that run from `inset` to 1 - `inset`."""
+    shares = (np.arange(pixels) + 0.5) / pixels
+    return (shares - inset) / max(1 - 2 * inset, 1e-9) * (samples - 1)

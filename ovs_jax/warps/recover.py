@@ -1,7 +1,8 @@
 """Finds the warps that another stabiliser used, from its input and its result."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,19 +10,63 @@ import scipy
 
 from ovs_jax.errors import InputError
 from ovs_jax.motion import keypoints
-from ovs_jax.warps.conventions import centers, resample
+from ovs_jax.warps.meshes import centers, resample
 
-AREA = 640 * 360  # Of the grey pictures that are matched.
+AREA = 640 * 360  # Pixels in the grey pictures that are matched.
 _CELLS = 32  # Along the mesh's longer side.
-_LEAST_POINTS = 12
-_ZOOM_SIGMA = 90  # Frames. Slower changes of scale are the other program's zoom; quicker ones are stabilising.
-_FIRST_LOOK = 24  # Frames with detail, after which videos that do not correspond are refused.
+_MIN_POINTS = 12
+_MAX_MISMATCH = 12  # Over a tracked window, in levels of the normalised picture.
+_RESIDUAL_SIGMAS = (6, 2.5, 1.2, 1.2)  # Cells. Each pass fits what those before it left.
+_BLACK = 20  # The highest 8-bit level of a black border.
+# Frames. Slower changes of scale are the other program's zoom; quicker ones are stabilising.
+_ZOOM_SIGMA = 90
+_MAX_LOST_SHARE = 0.3  # A frame is lost if it has detail and yet matches nothing.
+_MIN_LOST_TO_STOP = 24  # With this many lost frames, videos are refused without reading on.
+
+
+class _Fit(NamedTuple):
+    """A homography from a result to its original, and the matches that it was fitted to."""
+
+    homography: np.ndarray  # (3, 3)
+    points: np.ndarray  # (N, 2), in the result's pixels.
+    targets: np.ndarray  # (N, 2), in the original's pixels.
 
 
 def recover(originals: Iterable[np.ndarray], results: Iterable[np.ndarray]) -> np.ndarray:
-    """The warps (T, rows, columns, 2) that give the results' camera path at the originals' scale.
-    Both are 8-bit grey, and of one size."""
-    warps, lost, guess = [], 0, np.eye(3)
+    """Finds the warps that give the results' camera path at the originals' scale.
+
+    Args:
+        originals: The other stabiliser's input frames, each (H, W) and 8-bit grey.
+        results: Its output frames, of the same size and type.
+
+    Returns:
+        Meshes (T, rows, columns, 2), as `meshes.py` describes them.
+
+    Raises:
+        InputError: If the videos differ in length, or too many of their frames do not match.
+    """
+    meshes, lost = _match_frames(originals, results)
+    matched = np.isfinite(meshes[:, 0, 0, 0])
+    if lost > _MAX_LOST_SHARE * len(meshes) or not matched.any():
+        raise InputError(
+            f"the videos do not correspond: {(~matched).sum()} of {len(meshes)} frames match no "
+            "part of their original"
+        )
+    if not matched.all():
+        times = np.arange(len(meshes))
+        for trajectory in meshes.reshape(len(meshes), -1).T:
+            trajectory[:] = np.interp(times, times[matched], trajectory[matched])
+    _remove_zoom(meshes)
+    return meshes
+
+
+def _match_frames(
+    originals: Iterable[np.ndarray], results: Iterable[np.ndarray]
+) -> tuple[np.ndarray, int]:
+    """Returns a mesh for each frame, of NaN where nothing matches, and the count of lost frames."""
+    meshes = []
+    lost = 0
+    homography = np.eye(3)
     for index, (original, result) in enumerate(itertools.zip_longest(originals, results)):
         if original is None or result is None:
             longer = "stabilised" if original is None else "original"
@@ -29,131 +74,143 @@ def recover(originals: Iterable[np.ndarray], results: Iterable[np.ndarray]) -> n
                 f"the videos do not correspond: after {index} frames, only the {longer} one goes on"
             )
         shape = tuple(max(round(_CELLS * side / max(result.shape)), 2) for side in result.shape)
-        found = next(
-            filter(
-                None,
-                (
-                    _match(original, result, each, shape)
-                    for each in _guesses(original, result, guess)
-                ),
-            ),
-            None,
-        )
-        guess, warp = found or (guess, np.full((*shape, 2), np.nan))
-        lost += found is None and _has_detail(original) and _has_detail(result)
-        warps.append(warp)
-        if lost >= _FIRST_LOOK and lost > 0.3 * len(warps):
+        fit = _match_frame(original, result, homography)
+        if fit is None:
+            meshes.append(np.full((*shape, 2), np.nan))
+            if _has_detail(original) and _has_detail(result):
+                lost += 1
+        else:
+            meshes.append(_fit_mesh(fit, shape, result.shape))
+            homography = fit.homography
+        if lost >= _MIN_LOST_TO_STOP and lost > _MAX_LOST_SHARE * len(meshes):
             break
-    meshes = np.array(warps, np.float32)
-    known = np.isfinite(meshes[:, 0, 0, 0])
-    if lost > 0.3 * len(warps) or not known.any():
-        raise InputError(
-            f"the videos do not correspond: {(~known).sum()} of {len(warps)} frames match no part of their original"
-        )
-    for path in meshes.reshape(len(meshes), -1).T if not known.all() else ():
-        path[:] = np.interp(np.arange(len(path)), np.flatnonzero(known), path[known])
-    return _unzoomed(meshes)
+    return np.array(meshes, np.float32), lost
 
 
 def _has_detail(gray: np.ndarray) -> bool:
-    return len(keypoints.detect(gray, 200, np.ones_like(gray))) >= 2 * _LEAST_POINTS
+    """Tells whether a picture has enough corners that it ought to match."""
+    return len(keypoints.detect(gray, 200, np.ones_like(gray))) >= 2 * _MIN_POINTS
 
 
-def _guesses(original: np.ndarray, result: np.ndarray, last: np.ndarray) -> Iterator[np.ndarray]:
-    """Rough homographies from the result to the original, cheapest first."""
-    yield last
-    (first, described), (second, against) = (
-        cv2.SIFT.create(800).detectAndCompute(each, None) for each in (result, original)
-    )
-    if first and second:
-        pairs = cv2.BFMatcher(cv2.NORM_L2, crossCheck=True).match(described, against)
-        ends = np.array(
-            [(first[pair.queryIdx].pt, second[pair.trainIdx].pt) for pair in pairs]
-        ).reshape(-1, 2, 2)
-        fit = (
-            cv2.estimateAffine2D(ends[:, 0].copy(), ends[:, 1].copy())[0]
-            if len(ends) >= _LEAST_POINTS
-            else None
-        )
-        if fit is not None and np.linalg.det(fit[:, :2]) > 0.02:
-            yield np.vstack([fit, (0, 0, 1)])
+def _match_frame(original: np.ndarray, result: np.ndarray, previous: np.ndarray) -> _Fit | None:
+    """Tracks from the previous frame's homography and, if that fails, from SIFT's slower guess."""
+    fit = _track(original, result, previous)
+    if fit is not None:
+        return fit
+    guess = _guess_by_sift(original, result)
+    return None if guess is None else _track(original, result, guess)
 
 
-def _match(
-    original: np.ndarray, result: np.ndarray, homography: np.ndarray, shape: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The homography and the warp from the result to the original, if tracking bears the rough `homography` out."""
-    size = result.shape[::-1]
-    points, flat = keypoints.detect(result, 600, _lit(result)), keypoints.normalize_contrast(result)
-    # Tracking is exact only once the two have the same scale and roll.
-    for levels, kernel in ((3, cv2.INTER_LINEAR), (1, cv2.INTER_CUBIC)):
-        if len(points) < _LEAST_POINTS:
+def _guess_by_sift(original: np.ndarray, result: np.ndarray) -> np.ndarray | None:
+    """Returns a rough affine matrix (3, 3) from the result to the original, if there is one."""
+    sift = cv2.SIFT.create(800)
+    result_keypoints, result_descriptors = sift.detectAndCompute(result, None)
+    original_keypoints, original_descriptors = sift.detectAndCompute(original, None)
+    if not result_keypoints or not original_keypoints:
+        return None
+    matcher = cv2.BFMatcher(cv2.NORM_L2, crossCheck=True)
+    matches = matcher.match(result_descriptors, original_descriptors)
+    if len(matches) < _MIN_POINTS:
+        return None
+    points = np.array([result_keypoints[match.queryIdx].pt for match in matches])
+    targets = np.array([original_keypoints[match.trainIdx].pt for match in matches])
+    affine, _ = cv2.estimateAffine2D(points, targets)
+    if affine is not None and np.linalg.det(affine[:, :2]) > 0.02:  # Not mirrored or collapsed.
+        return np.vstack([affine, (0, 0, 1)])
+    return None
+
+
+def _track(original: np.ndarray, result: np.ndarray, homography: np.ndarray) -> _Fit | None:
+    """Refines a rough homography from the result to the original, if tracking bears it out."""
+    points = keypoints.detect(result, 600, _scene_mask(result))
+    normalized = keypoints.normalize_contrast(result)
+    # Tracking is exact only once the two have the same scale and roll, so it is done twice.
+    for pyramid_levels, interpolation in ((3, cv2.INTER_LINEAR), (1, cv2.INTER_CUBIC)):
+        if len(points) < _MIN_POINTS:
             return None
-        flags = kernel | cv2.WARP_INVERSE_MAP
+        flags = interpolation | cv2.WARP_INVERSE_MAP
         aligned = cv2.warpPerspective(
-            original, homography, size, flags=flags, borderMode=cv2.BORDER_REPLICATE
+            original, homography, result.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
         )
-        moved, found, mismatch = cv2.calcOpticalFlowPyrLK(
-            flat,
-            keypoints.normalize_contrast(aligned),
-            points,
-            None,
-            winSize=(16, 16),
-            maxLevel=levels,
+        aligned = keypoints.normalize_contrast(aligned)
+        tracked, found, mismatch = cv2.calcOpticalFlowPyrLK(
+            normalized, aligned, points, None, winSize=(16, 16), maxLevel=pyramid_levels
         )
-        good = (found[:, 0] == 1) & (mismatch[:, 0] < 12)
-        if good.sum() < max(0.5 * len(points), _LEAST_POINTS):
+        followed = (found[:, 0] == 1) & (mismatch[:, 0] < _MAX_MISMATCH)
+        if followed.sum() < max(0.5 * len(points), _MIN_POINTS):
             return None
-        points, targets = points[good], cv2.perspectiveTransform(moved[None, good], homography)[0]
+        points = points[followed]
+        targets = cv2.perspectiveTransform(tracked[None, followed], homography)[0]
         homography, inliers = cv2.findHomography(points, targets, cv2.RANSAC, 5.0)
         if homography is None or inliers.mean() < 0.5:
             return None
-    # What a mesh warp leaves of the homography: the mean nearby, at the finest scale that has points.
-    left = targets - cv2.perspectiveTransform(points[None], homography)[0]
-    vertices = centers(shape) * size - 0.5
-    places = np.concatenate([points, vertices.reshape(-1, 2)]).astype(np.float32)
-    bend, ones = np.zeros_like(places), np.ones((len(points), 1), np.float32)
-    distance2 = sum((places[:, None, axis] - points[:, axis]) ** 2 for axis in (0, 1))
-    for cells in (6, 2.5, 1.2, 1.2):
-        miss = left - bend[: len(points)]
-        length = np.linalg.norm(miss, axis=1, keepdims=True)
-        trusted = np.hstack([miss, ones]) / (1 + (length / (4 * np.median(length) + 0.05)) ** 2)
-        # Held off the tiny numbers that a processor is slow with.
-        sums = (
-            np.exp(np.maximum(distance2 * (-0.5 / (cells * max(size) / _CELLS) ** 2), -30))
-            @ trusted
-        )
-        bend += sums[:, :2] / (sums[:, 2:] + 0.3)
-    shown = cv2.perspectiveTransform(vertices, homography) + bend[len(points) :].reshape(
-        vertices.shape
-    )
-    return homography, (shown - vertices) / size
+    return _Fit(homography, points, targets)
 
 
-def _lit(gray: np.ndarray) -> np.ndarray:
-    """0 on and near the black that reaches the picture's edge: its corners belong to the border, not the scene."""
-    dark = cv2.copyMakeBorder(
-        (gray <= 20).astype(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1,)
-    )
-    cv2.floodFill(dark, None, (0, 0), (2,))
-    return cv2.erode((dark[1:-1, 1:-1] != 2).astype(np.uint8), np.ones((15, 15), np.uint8))
+def _scene_mask(gray: np.ndarray) -> np.ndarray:
+    """Returns an 8-bit mask that is 0 on and near a black border, whose corners are not scenery."""
+    is_black = (gray <= _BLACK).astype(np.uint8)
+    # A black frame around the picture joins all black that reaches its edge, for one flood fill.
+    labels = cv2.copyMakeBorder(is_black, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1,))
+    border_label = 2
+    cv2.floodFill(labels, None, (0, 0), (border_label,))
+    is_scene = labels[1:-1, 1:-1] != border_label
+    return cv2.erode(is_scene.astype(np.uint8), np.ones((15, 15), np.uint8))
 
 
-def _unzoomed(meshes: np.ndarray) -> np.ndarray:
-    """The same warps with the lasting zoom of each axis, and the crop's offset, taken out."""
-    rows, columns = meshes.shape[1:3]
-    about = centers((rows, columns)) - 0.5
-    shown = meshes + about
-    slopes = np.linalg.pinv(np.insert(about.reshape(-1, 2), 2, 1, 1)) @ shown.reshape(
-        len(meshes), -1, 2
-    )
-    # The columns' lengths, so that roll does not read as zoom; the mesh's cells are square.
-    scale = np.linalg.norm(slopes[:, :2] * (columns, rows), axis=-1) / (columns, rows)
-    scale, offset = (
-        scipy.ndimage.gaussian_filter1d(scale, _ZOOM_SIGMA, 0, mode="reflect"),
-        slopes[:, 2].mean(0),
-    )
-    for mesh, whole, zoom in zip(meshes, shown, scale, strict=True):
-        place = ((about - offset) / zoom + 0.5) * (columns, rows) - 0.5
-        mesh[:] = resample(whole, place[:, 0, 1], place[0, :, 0]) - about
-    return meshes
+def _fit_mesh(fit: _Fit, shape: tuple[int, ...], size: tuple[int, ...]) -> np.ndarray:
+    """Returns the mesh of this shape that follows the homography and what the matches add to it."""
+    extent = size[::-1]
+    vertices = centers(shape) * extent - 0.5
+    residuals = fit.targets - cv2.perspectiveTransform(fit.points[None], fit.homography)[0]
+    bend = _spread_residuals(fit.points, residuals, vertices.reshape(-1, 2), max(size) / _CELLS)
+    shown = cv2.perspectiveTransform(vertices, fit.homography) + bend.reshape(vertices.shape)
+    return (shown - vertices) / extent
+
+
+def _spread_residuals(
+    points: np.ndarray, residuals: np.ndarray, vertices: np.ndarray, cell: float
+) -> np.ndarray:
+    """Interpolates residuals by a robust mean of those nearby, at the finest scale with points.
+
+    Args:
+        points: (N, 2), in pixels.
+        residuals: (N, 2), the displacement of each, in pixels.
+        vertices: (M, 2), where to interpolate, in pixels.
+        cell: The side of the mesh's cells, in pixels.
+
+    Returns:
+        (M, 2), in pixels.
+    """
+    # The field is kept at the points too, so that each pass knows what is left to fit.
+    queries = np.concatenate([points, vertices]).astype(np.float32)
+    field = np.zeros_like(queries)
+    ones = np.ones((len(points), 1), np.float32)
+    squared_distance = sum((queries[:, None, axis] - points[:, axis]) ** 2 for axis in (0, 1))
+    for sigma in _RESIDUAL_SIGMAS:
+        error = residuals - field[: len(points)]
+        length = np.linalg.norm(error, axis=1, keepdims=True)
+        outlier_length = 4 * np.median(length) + 0.05
+        weighted = np.hstack([error, ones]) / (1 + (length / outlier_length) ** 2)
+        # The floor keeps the Gaussian off the denormal numbers that a processor is slow with.
+        exponent = np.maximum(squared_distance * (-0.5 / (sigma * cell) ** 2), -30)
+        sums = np.exp(exponent) @ weighted  # (queries, 3): the errors' x and y, and the weights.
+        field += sums[:, :2] / (sums[:, 2:] + 0.3)
+    return field[len(points) :]
+
+
+def _remove_zoom(meshes: np.ndarray) -> None:
+    """Takes the lasting zoom of each axis, and the crop's offset, out of the meshes, in place."""
+    frames, rows, columns, _ = meshes.shape
+    cells = (columns, rows)
+    vertices = centers((rows, columns)) - 0.5  # About the frame's centre, as is `shown`.
+    shown = meshes + vertices
+    homogeneous = np.insert(vertices.reshape(-1, 2), 2, 1, axis=1)
+    affine = np.linalg.pinv(homogeneous) @ shown.reshape(frames, -1, 2)  # (T, 3, 2)
+    # An axis's length does not change with roll. It is measured in cells, which are square.
+    scales = np.linalg.norm(affine[:, :2] * cells, axis=-1) / cells
+    zooms = scipy.ndimage.gaussian_filter1d(scales, _ZOOM_SIGMA, axis=0, mode="reflect")
+    offset = affine[:, 2].mean(axis=0)
+    for t, zoom in enumerate(zooms):
+        indices = ((vertices - offset) / zoom + 0.5) * cells - 0.5  # Of (column, row).
+        meshes[t] = resample(shown[t], indices[:, 0, 1], indices[0, :, 0]) - vertices

@@ -1,1 +1,1 @@
-"""What the stabilisers share."""
+"""The geometry and the smoothing that several stabilisers share."""

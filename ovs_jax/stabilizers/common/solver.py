@@ -1,7 +1,11 @@
 """Smooths the camera's path, and eases off where the border could not be filled.
 
-Points are complex numbers about the frame's centre. From frame t-1 to frame t the camera maps z to
-a z + b. Output point y shows frame point g y + e; the correction (g, e) is what this module finds.
+Points are complex, as in coordinates.py. From one frame to the next, `CameraMotion` takes
+the point z to `scale_rotation * z + shift`. This module finds each frame's `Correction`, by which
+the output's point z shows the input's point `exp(log_scale_rotation) * z + offset`.
+
+A span is a length of smoothing in frames, about a Gaussian's σ. A frame's ease shortens the span
+around it, by the factor exp(-ease / 4).
 """
 
 from collections.abc import Callable
@@ -12,36 +16,36 @@ import scipy
 
 from ovs_jax.config import StabilizerConfig
 
-_TIME_CONSTANT = (
-    0.85  # Puts the filter's half-power point where a Gaussian's is, for the same smoothing.
-)
-_LONGEST = 600  # Frames; a longer time constant would exhaust float64 in the solver.
-LONGEST_SPAN = _LONGEST / _TIME_CONSTANT  # Frames. Longer smoothing gives the same path.
+_TIME_CONSTANT_PER_SPAN = 0.85  # Puts the filter's half-power point where the Gaussian's is.
+_LONGEST_TIME_CONSTANT = 600  # Frames. A longer one would exhaust float64 in the solver.
+LONGEST_SPAN = _LONGEST_TIME_CONSTANT / _TIME_CONSTANT_PER_SPAN  # Longer ones give the same path.
+_LONGEST_DURATION = 4  # Frame intervals. A frame that is shown for longer weighs no more.
+_EASING_ROUNDS = 30
 
 
-class Motion(NamedTuple):
-    """The camera's motion into each of a run of frames."""
+class CameraMotion(NamedTuple):
+    """The camera's similarity into each of a sequence of frames, from the frame before."""
 
-    scale_rotation: np.ndarray
-    shift: np.ndarray
-    interval: np.ndarray  # In typical frame intervals.
-    connected: np.ndarray
+    scale_rotation: np.ndarray  # (frames,), complex.
+    shift: np.ndarray  # (frames,), complex, in analysis pixels.
+    interval: np.ndarray  # (frames,), in units of the clip's usual interval.
+    connected: np.ndarray  # (frames,), false where a shot starts.
 
 
 class Correction(NamedTuple):
-    """For each frame, the similarity from output to input."""
+    """The similarity from output to input, for each of a sequence of frames."""
 
-    log_scale_rotation: np.ndarray  # Real part: zoom. Imaginary part: roll.
-    offset: np.ndarray
+    log_scale_rotation: np.ndarray  # (frames,): the log of the zoom + i × the roll in radians.
+    offset: np.ndarray  # (frames,), complex, in analysis pixels.
 
     @classmethod
     def none(cls) -> "Correction":
-        """Of no frames."""
+        """Returns a correction with no frames in it."""
         return cls(np.zeros(0, complex), np.zeros(0, complex))
 
 
 class SmoothingScales(NamedTuple):
-    """About how many frames each part of the camera's motion is smoothed over."""
+    """The span, in frames, over which each part of the camera's motion is smoothed."""
 
     x: float
     y: float
@@ -49,92 +53,162 @@ class SmoothingScales(NamedTuple):
     zoom: float
 
     @classmethod
-    def alike(cls, frames: float) -> "SmoothingScales":
-        """The spans for one figure of smoothing."""
+    def from_smoothing(cls, frames: float) -> "SmoothingScales":
+        """Returns the spans that a smoothing of `frames` gives when no axis is set separately."""
         return cls(*StabilizerConfig(smoothing=frames).by_axis())
 
 
 def smooth(
-    motion: Motion, spans: SmoothingScales, ease: np.ndarray, settled: Correction
+    motion: CameraMotion, spans: SmoothingScales, ease: np.ndarray, settled: Correction
 ) -> Correction:
-    """The correction that trades its own size against the output's acceleration, smoothing over
-    `spans` where `ease` is 0 and less where it is higher. The first frames keep `settled`.
+    """Finds the correction that trades its size against the output's acceleration.
 
     A steady pan has no acceleration, so it stays, right up to a shot's ends.
+
+    Args:
+        motion: The camera's motion into each frame.
+        spans: The smoothing of each axis where `ease` is 0.
+        ease: (frames,), at least 0. The path is smoothed less where it is higher.
+        settled: The correction of the first frames, which is kept as it is. It may have none.
+
+    Returns:
+        The correction of every frame, the settled ones included.
     """
-    one, turn, pull = np.ones(len(ease)), np.log(motion.scale_rotation), np.exp(ease / 2)
+    ones = np.ones(len(ease))
 
-    def solve(
-        a: np.ndarray, g: np.ndarray, b: np.ndarray, span: float, known: np.ndarray
-    ) -> np.ndarray:
-        return _solve(
-            motion, a, g, b, min(_TIME_CONSTANT * span, _LONGEST) ** 4 / pull, pull, known
-        )
+    def smooth_additive(changes: np.ndarray, span: float, known: np.ndarray) -> np.ndarray:
+        as_shifts = motion._replace(scale_rotation=ones, shift=changes)
+        return _solve_offsets(as_shifts, ones, span, ease, known)
 
-    log_scale_rotation = solve(one, one, turn.real, spans.zoom, settled.log_scale_rotation.real)
-    log_scale_rotation = log_scale_rotation + 1j * solve(
-        one, one, turn.imag, spans.roll, settled.log_scale_rotation.imag
-    )
-    shifts = {
-        span: solve(
-            motion.scale_rotation, np.exp(log_scale_rotation), motion.shift, span, settled.offset
-        )
+    # Log zoom and roll add up from frame to frame, as shifts do for a camera that never turns.
+    log_motion = np.log(motion.scale_rotation)
+    zoom = smooth_additive(log_motion.real, spans.zoom, settled.log_scale_rotation.real)
+    roll = smooth_additive(log_motion.imag, spans.roll, settled.log_scale_rotation.imag)
+    log_scale_rotation = zoom + 1j * roll
+
+    offsets_by_span = {
+        span: _solve_offsets(motion, np.exp(log_scale_rotation), span, ease, settled.offset)
         for span in {spans.x, spans.y}
     }
-    return Correction(log_scale_rotation, shifts[spans.x].real + 1j * shifts[spans.y].imag)
+    offset = offsets_by_span[spans.x].real + 1j * offsets_by_span[spans.y].imag
+    return Correction(log_scale_rotation, offset)
 
 
-def smooth_within(
-    motion: Motion,
+def smooth_within_limit(
+    motion: CameraMotion,
     spans: SmoothingScales,
     ease: np.ndarray,
     settled: Correction,
     excess: Callable[[Correction], np.ndarray],
 ) -> tuple[Correction, np.ndarray]:
-    """`smooth`, raising `ease` around the frames whose `excess` is above 1 until none is; also the final `ease`."""
-    width = max(max(spans) / 5, 1.0)
-    offsets = np.arange(-int(3 * width), int(3 * width) + 1)
-    bell = np.exp(-0.5 * (offsets / width) ** 2)
-    most = 4 * np.log(max(_TIME_CONSTANT * max(spans), 1))  # Leaves a time constant of one frame.
-    for _ in range(30):
+    """Repeats `smooth`, raising the ease around the frames that pass a limit until none does.
+
+    Args:
+        motion: As for `smooth`.
+        spans: As for `smooth`.
+        ease: (frames,), the ease to start from.
+        settled: As for `smooth`.
+        excess: Maps a correction to (frames,), each frame's cost as a multiple of the limit.
+
+    Returns:
+        The correction, and the final ease (frames,).
+    """
+    longest = max(spans)
+    most_ease = 4 * np.log(max(_TIME_CONSTANT_PER_SPAN * longest, 1))  # A time constant of 1 frame.
+    for _ in range(_EASING_ROUNDS):
         correction = smooth(motion, spans, ease, settled)
-        over = np.log(np.maximum(excess(correction), 1))
-        over = np.where((ease < most) & (over > 0), np.minimum(over * 0.3 + 0.1, 0.7), 0)
-        over[: len(settled.offset)] = 0
-        if not over.any():
+        log_excess = np.log(np.maximum(excess(correction), 1))
+        needs_easing = (log_excess > 0) & (ease < most_ease)
+        needs_easing[: len(settled.offset)] = False
+        if not needs_easing.any():
             break
-        around = np.lib.stride_tricks.sliding_window_view(np.pad(over, offsets[-1]), len(offsets))
-        ease = np.minimum(ease + (around * bell).max(1), most)
+        increase = np.where(needs_easing, np.minimum(0.1 + 0.3 * log_excess, 0.7), 0)
+        increase = _dilate(increase, sigma=max(longest / 5, 1.0))
+        ease = np.minimum(ease + increase, most_ease)
     return correction, ease
 
 
-def _solve(
-    motion: Motion,
-    a: np.ndarray,
-    g: np.ndarray,
-    b: np.ndarray,
-    stiffness: np.ndarray,
-    pull: np.ndarray,
+def _dilate(values: np.ndarray, sigma: float) -> np.ndarray:
+    """Widens each of the values (frames,) to a Gaussian bell, and returns their upper envelope."""
+    radius = int(3 * sigma)
+    bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, radius), len(bell))
+    return (windows * bell).max(1)
+
+
+def _solve_offsets(
+    motion: CameraMotion,
+    output_scale_rotation: np.ndarray,
+    span: float,
+    ease: np.ndarray,
     settled: np.ndarray,
 ) -> np.ndarray:
-    """Minimise Σ pull |e|² + stiffness |change of v|² over time, where the output's velocity into frame t is
-    v = (a e[t-1] + b - e[t]) / (g interval). The normal equations have five diagonals."""
-    count, fixed = len(b), len(settled)
+    """Minimises Σ size_weight |offset|² + stiffness |output's acceleration|², summed over time.
+
+    The output's velocity into frame t is
+
+        (scale_rotation[t] offset[t-1] + shift[t] - offset[t])
+        / (output_scale_rotation[t] interval[t]).
+
+    Args:
+        motion: The camera's motion into each frame.
+        output_scale_rotation: (frames,), the zoom and roll of the correction.
+        span: The smoothing in frames, where `ease` is 0.
+        ease: (frames,).
+        settled: The offsets of the first frames, which are kept as they are.
+
+    Returns:
+        The offsets (frames,), which are real if the arguments are.
+    """
+    count = len(motion.shift)
+    known = np.concatenate([settled, np.zeros(count - len(settled))])
     if count < 3:
-        return np.concatenate([settled, np.zeros(count - fixed)])
-    interval, rate = motion.interval, 1 / (g * motion.interval)
-    span = (interval[1:-1] + interval[2:]) / 2
-    scale = np.sqrt(stiffness[1:-1] / span) * (motion.connected[1:-1] & motion.connected[2:])
-    taps = scale * np.stack([-(a * rate)[1:-1], (a * rate)[2:] + rate[1:-1], -rate[2:]])
-    constant = scale * np.diff((b * rate)[1:])
-    known = np.concatenate([settled, np.zeros(count - fixed)])
-    constant = constant + sum(taps[i] * known[i : count - 2 + i] for i in range(3))
-    bands, right = np.zeros((3, count), constant.dtype), np.zeros(count, constant.dtype)
-    bands[0] = pull * np.concatenate([interval[1:2], span, interval[-1:]]).clip(max=4)
-    for i in range(3):
-        right[i : count - 2 + i] -= taps[i].conj() * constant
-        for j in range(i + 1):
-            bands[i - j, j : count - 2 + j] += taps[i].conj() * taps[j]
-    return np.concatenate(
-        [settled, scipy.linalg.solveh_banded(bands[:, fixed:], right[fixed:], lower=True)]
-    )
+        return known
+    size_weight = np.exp(ease / 2)
+    stiffness = min(_TIME_CONSTANT_PER_SPAN * span, _LONGEST_TIME_CONSTANT) ** 4 / size_weight
+
+    # Each frame but the first and last has a weighted acceleration, unless it is next to a cut.
+    # It is `taps` times the unknown offsets of that frame and its two neighbours, plus `constant`.
+    interval = motion.interval
+    duration = (interval[1:-1] + interval[2:]) / 2
+    within_shot = motion.connected[1:-1] & motion.connected[2:]
+    weight = np.sqrt(stiffness[1:-1] / duration) * within_shot
+    rate = 1 / (output_scale_rotation * interval)
+    carried_rate = motion.scale_rotation * rate
+    taps = weight * np.stack([-carried_rate[1:-1], carried_rate[2:] + rate[1:-1], -rate[2:]])
+    from_camera = weight * np.diff((motion.shift * rate)[1:])
+    from_settled = taps[0] * known[:-2] + taps[1] * known[1:-1] + taps[2] * known[2:]
+    constant = from_camera + from_settled
+
+    duration = np.concatenate([interval[1:2], duration, interval[-1:]])
+    diagonal = size_weight * duration.clip(max=_LONGEST_DURATION)
+    bands, right_side = _normal_equations(diagonal, taps, constant)
+    start = len(settled)
+    solved = scipy.linalg.solveh_banded(bands[:, start:], right_side[start:], lower=True)
+    return np.concatenate([settled, solved])
+
+
+def _normal_equations(
+    diagonal: np.ndarray, taps: np.ndarray, constant: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the system whose solution x minimises a sum of squares over neighbouring frames.
+
+    The sum is Σₜ diagonal[t] |x[t]|² + Σₜ |constant[t] + Σᵢ taps[i, t] x[t + i]|².
+
+    Args:
+        diagonal: (frames,).
+        taps: (3, frames - 2).
+        constant: (frames - 2,).
+
+    Returns:
+        The Hermitian matrix's lower bands (3, frames), and the right-hand side (frames,).
+    """
+    terms = len(constant)
+    bands = np.zeros((3, len(diagonal)), constant.dtype)
+    right_side = np.zeros(len(diagonal), constant.dtype)
+    bands[0] = diagonal
+    for row in range(3):
+        right_side[row : row + terms] -= taps[row].conj() * constant
+        for column in range(row + 1):
+            bands[row - column, column : column + terms] += taps[row].conj() * taps[column]
+    return bands, right_side

@@ -1,0 +1,56 @@
+"""The whole pipeline, in one function."""
+
+import contextlib
+from collections.abc import Callable
+from typing import TypeVar
+
+from ovs_jax.frames import Clip
+from ovs_jax.pipeline.analyze import analyze
+from ovs_jax.pipeline.controls import Controls
+from ovs_jax.pipeline.decode import decode, with_pixels
+from ovs_jax.pipeline.framing import Framing
+from ovs_jax.pipeline.record import Records, Stage
+from ovs_jax.pipeline.render import render, warm_up
+from ovs_jax.runtime.devices import prefetch_on_device
+from ovs_jax.runtime.streams import peek
+
+T = TypeVar("T")
+_WARPS_AHEAD = 32  # Frames whose warps may be ready before rendering asks for them.
+
+
+def run_pipeline(
+    clip: Clip,
+    framing: Framing,
+    stabilize: Stage,
+    encode: Callable[[Records], T],
+    controls: Controls,
+    *,
+    dense_warps: bool = False,
+) -> T:
+    """Decodes, analyses, stabilises, renders and encodes a clip, one `FrameRecord` at a time.
+
+    A stabiliser looks seconds ahead. So the first three stages run on a thread of their own, and
+    drop each frame's pixels once it is analysed. Rendering gets them from a second reading.
+
+    Args:
+        clip: The input.
+        framing: Gives each frame's black bars.
+        stabilize: Adds each frame's move. `pipeline.stabilize` has the choices.
+        encode: Takes the finished frames. Nothing runs before it asks for the first.
+        controls: The model, and how the result is shown.
+        dense_warps: Whether the warps may be finer than a stabiliser's mesh.
+
+    Returns:
+        What `encode` returns.
+    """
+
+    def finished_frames() -> Records:
+        first, decoded = peek(decode(clip, framing))
+        analyzed = analyze(decoded, clip, controls)
+        stabilized = stabilize(analyzed)
+        with contextlib.closing(prefetch_on_device(stabilized, _WARPS_AHEAD)) as ahead:
+            if not dense_warps:
+                warm_up(first, clip, controls)
+            yield from render(with_pixels(ahead, clip), clip, controls)
+
+    return encode(finished_frames())

@@ -1,0 +1,95 @@
+"""The fine stage, which trains the affinity model with the paper's loss, Eq. 16-18."""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ovs_jax.alignment.affinity import Training
+from ovs_jax.alignment.align import Alignment
+from ovs_jax.alignment.extrapolate import apply_coarse, extrapolate
+from ovs_jax.ops.filters import edges, erode
+from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.stages import pair_validation
+from ovs_jax.training.stages.pair_samples import (
+    PairSample,
+    align_samples,
+    draw_pair_sample,
+    padded_neighbor,
+    training_canvas,
+)
+from ovs_jax.training.stages.stage import Stage, Terms, with_total
+from ovs_jax.types import Variables, View
+
+_EPSILON = 1e-12  # ε of Eq. 16 and 17.
+# A pixel counts as covered once this much of a pixel lands on it. A splatted mask is below 1
+# wherever the flow stretches, so L_M would otherwise punish true motion.
+_COVERED = 0.5
+
+
+class FinePrediction(NamedTuple):
+    """The neighbour on the reference's padded canvas. Arrays are (N, H, W, channels)."""
+
+    image: Array  # Î^e of Eq. 13, RGB in 0..1.
+    edges: Array  # Ĝ^e of Eq. 14.
+    mask: Array  # M̂^e of Eq. 15.
+    aligned_mask: Array  # M̂, before it was extrapolated.
+    reference_mask: Array  # M: 1 on the pixels that the reference saw itself.
+    alignment: Alignment | None = None  # The flows and the affinities, on the canvas's grid.
+
+
+def predict(
+    variables: Variables, samples: PairSample, config: TrainConfig, training: Training | None
+) -> tuple[FinePrediction, Variables]:
+    """Aligns a batch of pairs, and extrapolates each neighbour."""
+    alignment = align_samples(variables, samples, config, training)
+    assert alignment.affinities is not None
+    neighbor = padded_neighbor(samples, training_canvas(config))
+    # Both frames have the same mask before the neighbour is warped.
+    prediction = extrapolate_all(*apply_coarse(neighbor, alignment), reference_mask=neighbor.mask)
+    return prediction._replace(alignment=alignment), {"fine": alignment.affinities.state}
+
+
+def extrapolate_all(aligned: View, aligned_to_ref: Array, reference_mask: Array) -> FinePrediction:
+    """Eq. 13-15: moves the aligned neighbour's image, its edges and its mask by the flow B."""
+    aligned_mask = (aligned.mask > 0.5).astype(jnp.float32)
+    image_and_edges = jnp.concatenate([aligned.image, edges(aligned.image)], -1)
+    moved, hits = extrapolate(View(image_and_edges, aligned_mask), aligned_to_ref)
+    mask = jnp.minimum(hits / _COVERED, 1)
+    return FinePrediction(moved[..., :3], moved[..., 3:], mask, aligned_mask, reference_mask)
+
+
+def fine_loss(prediction: FinePrediction, samples: PairSample, config: TrainConfig) -> Terms:
+    """Returns L = L_I + λ1 L_G + λ2 L_M, and its terms as "image", "edges" and "mask"."""
+    truth = jnp.asarray(samples.truth) / 255  # I^g
+    chex.assert_equal_shape([prediction.image, truth])
+    weight, kept_mask = _loss_masks(prediction, config)  # In the paper, M̂^e and M̂.
+
+    image_loss = jnp.mean(jnp.abs(prediction.image - truth + _EPSILON) * weight)  # Eq. 16
+    edge_loss = jnp.mean(jnp.abs(prediction.edges - edges(truth) + _EPSILON) * weight)  # Eq. 17
+    mask_loss = jnp.mean((kept_mask * prediction.mask - kept_mask) ** 2)  # Eq. 18
+
+    terms = {"image": image_loss, "edges": edge_loss, "mask": mask_loss}
+    return with_total(terms, (1, config.loss.edges, config.loss.mask))
+
+
+def _loss_masks(prediction: FinePrediction, config: TrainConfig) -> tuple[Array, Array]:
+    """Applies `loss.interior` and `loss.slack`, which the paper lacks. Both are off by default."""
+    settings = config.loss
+    weight = prediction.mask * (1 - (1 - settings.interior) * prediction.reference_mask)
+    if settings.slack or not settings.mask:
+        # Without all of L_M, the network would shrink the mask to hide its errors.
+        weight = jax.lax.stop_gradient(weight)
+    return weight, erode(prediction.aligned_mask, settings.slack)
+
+
+STAGE = Stage(
+    networks=("fine",),
+    network_setting="fine.network",
+    draw_sample=draw_pair_sample,
+    predict=predict,
+    loss=fine_loss,
+    validation=pair_validation.VALIDATION,
+)

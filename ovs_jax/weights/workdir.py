@@ -1,0 +1,81 @@
+"""A training run's Orbax checkpoints, under WORKDIR/checkpoints: the latest two, and the best."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import orbax.checkpoint as ocp
+from orbax.checkpoint import checkpoint_managers
+
+from ovs_jax.config import Config
+from ovs_jax.errors import InputError
+from ovs_jax.runtime.files import check_version
+from ovs_jax.settings import build
+from ovs_jax.types import Model
+
+VERSION = 4
+# Checkpoints are ranked by the first of these scores that they have. The sign says which way is up.
+_RANKING = (("endpoint", -1), ("psnr", 1), ("loss", -1), ("teacher", -1))
+
+
+def open_checkpoints(workdir: Path) -> ocp.CheckpointManager:
+    """Opens a run's checkpoints for training, and clears away any that were left half written."""
+    latest = checkpoint_managers.LatestN(2)
+    best = checkpoint_managers.BestN(
+        get_metric_fn=_rank, n=1, keep_checkpoints_without_metrics=False
+    )
+    options = ocp.CheckpointManagerOptions(
+        preservation_policy=checkpoint_managers.AnyPreservationPolicy([latest, best]),
+        best_fn=_rank,
+        cleanup_tmp_directories=True,
+    )
+    return ocp.CheckpointManager(workdir.absolute() / "checkpoints", options=options)
+
+
+def read_checkpoint(path: Path) -> Model:
+    """Reads the networks of one numbered checkpoint, or of a workdir's best."""
+    folder = path if (path / "header").is_dir() else _best_checkpoint(path)
+    config = build(Config, read_header(folder)["config"]["pipeline"])
+    try:
+        with ocp.StandardCheckpointer() as checkpointer:
+            return Model(config, checkpointer.restore(folder.absolute() / "variables"))
+    except Exception as error:  # Orbax and TensorStore raise many kinds, even plain `Exception`.
+        raise InputError(f"{folder}: the checkpoint is damaged") from error
+
+
+def read_header(folder: Path) -> dict[str, Any]:
+    """Returns a checkpoint's `version`, its `config` as stored, and its `validation` scores."""
+    try:
+        header = dict(json.loads((folder / "header" / "metadata").read_bytes()))
+        version = int(header["version"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder}: not an ovs-jax checkpoint, or a damaged one") from error
+    check_version(version, VERSION, folder)
+    return header
+
+
+def _best_checkpoint(workdir: Path) -> Path:
+    """Returns the checkpoint that validated best, or the latest if none was validated."""
+    checkpoints = workdir / "checkpoints"
+    steps = []
+    if checkpoints.is_dir():
+        options = ocp.CheckpointManagerOptions(best_fn=_rank, read_only=True)
+        try:
+            with ocp.CheckpointManager(checkpoints.absolute(), options=options) as manager:
+                steps = [manager.best_step(), manager.latest_step()]
+        except Exception as error:  # As in `read_checkpoint`.
+            raise InputError(f"{workdir}: a checkpoint is damaged") from error
+    for step in steps:
+        if step is not None:
+            return checkpoints / str(step)
+    raise InputError(f"{workdir}: holds no checkpoint")
+
+
+def _rank(scores: Mapping[str, float]) -> tuple[float, float]:
+    """Returns a key that is greater for a better validation."""
+    for place, (name, sign) in enumerate(_RANKING):
+        if name in scores:
+            return -place, sign * scores[name]
+    return -math.inf, 0
