@@ -23,7 +23,8 @@ def transformed(frame, linear=((1, 0), (0, 1)), shift=(0, 0)):
     size = frame.shape[1::-1]
     center = (np.array(size) - 1) / 2
     matrix = np.column_stack([linear, center - np.dot(linear, center) + shift])
-    return cv2.warpAffine(frame, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    flags = cv2.INTER_LANCZOS4  # Cubic interpolation misplaces a fractional shift by up to 0.05 px.
+    return cv2.warpAffine(frame, matrix, size, flags=flags, borderMode=cv2.BORDER_REFLECT)
 
 
 def test_identity_scores_one(frames):
@@ -64,7 +65,7 @@ def test_a_slow_sinusoid_is_stable_and_a_fast_one_is_not(shaky):
 
     slow = score_sinusoid(cycles=1)
     assert slow["stability"] > 0.99
-    assert slow["jitter"] < 0.2
+    assert slow["jitter"] < 0.1
 
     fast = score_sinusoid(cycles=16)
     assert fast["stability"] < 0.01
@@ -114,7 +115,7 @@ def test_ssim_of_flat_pictures_is_its_luminance_term():
 
 def test_under_parallax_the_true_border_ranks_ovs_over_mosaic_over_replicate():
     frames = make_scene(4, (260, 400), 16, shake=0.02, pan=(2, 0), parallax=1).frames()
-    scores = true_border(frames, load_model("fast"))
-    assert scores["OVS*"]["psnr"] > scores["mosaic"]["psnr"] + 1.5
+    scores = true_border(frames, load_model())
+    assert scores["OVS*"]["psnr"] > scores["mosaic"]["psnr"] + 2
     assert scores["mosaic"]["psnr"] > scores["replicate"]["psnr"] + 2.5
     assert scores["OVS*"]["flicker"] < scores["mosaic"]["flicker"]

@@ -16,9 +16,8 @@ from ovs_jax.stabilizers.common.solver import CameraMotion, Correction, Smoothin
 from ovs_jax.weights.load import load_model
 from tests.support import SIZE, identity_warps, psnr, shake, shifts
 
-stabilize_fast = partial(
-    ovs_jax.stabilize, preset="fast"
-)  # For what does not depend on the networks.
+# For what does not depend on the networks.
+stabilize_fast = partial(ovs_jax.stabilize, preset="fast")
 UNTRAINED = FineConfig(network=UNetConfig())
 
 
@@ -73,7 +72,7 @@ def test_the_trained_presets_draw_a_truer_border_than_the_formula():
     fast, standard, best = (
         true_border(frames, load_model(name))["OVS*"] for name in ("fast", "standard", "best")
     )
-    assert fast["psnr"] < min(standard["psnr"], best["psnr"])
+    assert fast["psnr"] + 1 < min(standard["psnr"], best["psnr"])
     assert min(standard["border_sharpness"], best["border_sharpness"]) > 0.75
 
 
@@ -155,7 +154,7 @@ def test_most_shake_is_removed_behind_a_large_subject():
     before, after = (
         np.abs(shifts(clip[:, 156:])).mean() for clip in (frames, stabilize_fast(frames))
     )
-    assert after < 0.3 * before, (before, after)
+    assert after < 0.25 * before, (before, after)
 
 
 def test_smoothing_is_set_in_seconds():

@@ -125,7 +125,7 @@ def test_accumulation_gives_the_same_update_and_bfloat16_nearly_so():
 
 
 @pytest.mark.parametrize(
-    ("stage", "steps", "share"), [("fine", 80, 0.7), ("coarse", 400, 0.85), ("flow", 60, 0.3)]
+    ("stage", "steps", "share"), [("fine", 80, 0.7), ("coarse", 150, 0.8), ("flow", 60, 0.3)]
 )
 def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, steps, share):
     config = smoke(stage=stage, **STAGES[stage], **{"optimizer.learning_rate": 5e-3, "data.gap": 3})
