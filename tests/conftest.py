@@ -59,12 +59,9 @@ def script():
 
     def start(name, *arguments, devices=1):
         flags = f"--xla_force_host_platform_device_count={devices}"
+        program = ["-m", name] if name == "ovs_jax" else [str(Path(ROOT, name))]
         process = subprocess.Popen(
-            [
-                sys.executable,
-                *(["-m", name] if name == "ovs_jax" else [str(Path(ROOT, name))]),
-                *map(str, arguments),
-            ],
+            [sys.executable, *program, *map(str, arguments)],
             env={**os.environ, "JAX_PLATFORMS": "cpu", "XLA_FLAGS": flags},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

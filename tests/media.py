@@ -45,11 +45,8 @@ def tones(channels, seconds=1.0, beeps=(0.5,), rate=48000):
     """
     time = np.arange(round(seconds * rate))[:, None] / rate
     is_beep = sum((beep <= time) & (time < beep + 0.1) for beep in beeps)
-    return (
-        0.08
-        * (1 + 7 * is_beep)
-        * np.sin(2 * np.pi * time * [tone_of(channel) for channel in range(channels)])
-    )
+    hertz = [tone_of(channel) for channel in range(channels)]
+    return 0.08 * (1 + 7 * is_beep) * np.sin(2 * np.pi * time * hertz)
 
 
 class Sound(NamedTuple):
@@ -77,12 +74,10 @@ def make_clip(
     is called with the picture's stream and may return packets of other tracks.
     """
     frames = ramp_frames() if frames is None else frames
-    color_range = (
-        2 if settings.get("full_range") or pix_fmt.startswith(("yuvj", "gbr", "rgb", "gray")) else 1
-    )
-    with av.open(
-        str(path), "w", settings.get("muxer"), container_options=settings.get("options", {})
-    ) as output:
+    is_full_range = settings.get("full_range") or pix_fmt.startswith(("yuvj", "gbr", "rgb", "gray"))
+    color_range = 2 if is_full_range else 1
+    muxer_options = settings.get("options", {})
+    with av.open(str(path), "w", settings.get("muxer"), container_options=muxer_options) as output:
         output.metadata.update(settings.get("tags", {}))
         picture = output.add_stream(codec, rate=rate, options=dict(_QUICK.get(codec, {})))
         picture.height, picture.width, picture.pix_fmt = *frames.shape[1:3], pix_fmt
@@ -93,24 +88,20 @@ def make_clip(
         ]
         packets = settings.get("prepare", lambda stream: None)(picture) or []
         for index, image in enumerate(frames):
-            frame = av.VideoFrame.from_ndarray(
-                np.ascontiguousarray(image), "rgba" if image.shape[2] == 4 else "rgb24"
-            )
+            image_format = "rgba" if image.shape[2] == 4 else "rgb24"
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), image_format)
             frame = frame.reformat(format=pix_fmt, dst_color_range=color_range)
-            frame.pts, frame.time_base = (
-                round(start / tick) + (stamps[index] if stamps else index),
-                tick,
-            )
+            frame.pts = round(start / tick) + (stamps[index] if stamps else index)
+            frame.time_base = tick
             packets += picture.encode(frame)
         packets += picture.encode(None)
         for sound, target in zip(sounds, targets, strict=True):
-            samples = (
-                tones(target.channels, rate=sound.rate) if sound.samples is None else sound.samples
-            )
+            samples = sound.samples
+            if samples is None:
+                samples = tones(target.channels, rate=sound.rate)
             for first in range(0, len(samples), 1200):
-                frame = av.AudioFrame.from_ndarray(
-                    samples[first : first + 1200].reshape(1, -1), "dbl", sound.layout
-                )
+                interleaved = samples[first : first + 1200].reshape(1, -1)
+                frame = av.AudioFrame.from_ndarray(interleaved, "dbl", sound.layout)
                 frame.rate, frame.time_base = sound.rate, Fraction(1, sound.rate)
                 frame.pts = round((start + sound.start) * sound.rate) + first
                 packets += target.encode(frame)
@@ -144,19 +135,14 @@ def watch(path):
     with av.open(str(path)) as container:
         frames = list(container.decode(video=0))
         times = np.array([np.nan if frame.pts is None else frame.time for frame in frames])
-        if container.format.name in (
-            "avi",
-            "asf",
-        ):  # They store decoding times, which run from the first frame.
-            times = np.array(
-                [float(packet.dts * packet.time_base) for packet in _packets(path, video=0)]
-            )
+        if container.format.name in ("avi", "asf"):
+            # These formats store decoding times, which run from the first frame.
+            packets = _packets(path, video=0)
+            times = np.array([float(packet.dts * packet.time_base) for packet in packets])
         known = np.flatnonzero(~np.isnan(times))
         times = np.interp(np.arange(len(times)), known, times[known])
-        return Seen(
-            times,
-            np.stack([frame.to_ndarray(format="rgb24", interpolation=_EXACT) for frame in frames]),
-        )
+        images = [frame.to_ndarray(format="rgb24", interpolation=_EXACT) for frame in frames]
+        return Seen(times, np.stack(images))
 
 
 class Heard(NamedTuple):

@@ -19,9 +19,8 @@ def shifts(frames):
     """The picture's translation from each frame to the next."""
     grays = [np.float32(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)) for frame in frames]
     window = cv2.createHanningWindow(grays[0].shape[::-1], cv2.CV_32F)
-    return np.array(
-        [cv2.phaseCorrelate(a.copy(), b.copy(), window)[0] for a, b in itertools.pairwise(grays)]
-    )
+    pairs = itertools.pairwise(grays)
+    return np.array([cv2.phaseCorrelate(a.copy(), b.copy(), window)[0] for a, b in pairs])
 
 
 def shake(frames):

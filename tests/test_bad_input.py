@@ -69,7 +69,8 @@ def test_a_wrong_argument_for_a_file_is_an_input_error(video, tmp_path):
 def test_highlights_above_one_do_not_turn_stabilising_off(shaky):
     frames = np.float32(shaky[:12] / 255)
     frames[:, 90:94, 160:164] = 40
-    assert [as_clip(each, 30).levels.peak for each in (frames, np.float32(shaky))] == [1, 255]
+    assert as_clip(frames, 30).levels.peak == 1
+    assert as_clip(np.float32(shaky), 30).levels.peak == 255
     steady = ovs_jax.stabilize(frames, preset="fast")
     assert steady.max() > 30
     assert shake(steady[:, :80].clip(0, 1) * 255) < 0.3 * shake(shaky[:12, :80])
@@ -82,9 +83,8 @@ def test_a_cut_off_cache_entry_is_made_again_without_a_word(tmp_path):
 
     def run():
         environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
-        return subprocess.run(
-            [sys.executable, "-c", code], env=environment, capture_output=True, check=True
-        ).stderr
+        command = [sys.executable, "-c", code]
+        return subprocess.run(command, env=environment, capture_output=True, check=True).stderr
 
     run()
     (entry,) = tmp_path.glob("*lambda*-cache")
@@ -98,4 +98,4 @@ def test_the_cache_drops_what_was_used_longest_ago(tmp_path):
         (tmp_path / str(age)).write_bytes(bytes(100))
         os.utime(tmp_path / str(age), (1000 - age,) * 2)
     prune(tmp_path, 350)
-    assert sorted(each.name for each in tmp_path.iterdir()) == ["0", "1", "2"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1", "2"]

@@ -46,16 +46,14 @@ def test_cropping_zooms_just_enough_and_a_limit_mixes_it_with_synthesis(clip):
     assert not stabilize(frames, border="crop", view="mask").any()
     zoom = 1 / score(frames, stabilize(frames, border="crop"))["cropping"]
     assert 0 < (stabilize(frames, max_zoom=zoom - 0.015, view="mask") > 0).mean() < mask.mean() / 4
-    assert score(frames, stabilize(frames, max_zoom=1.02))["cropping"] == pytest.approx(
-        1 / 1.02, abs=0.005
-    )
+    limited = stabilize(frames, max_zoom=1.02)
+    assert score(frames, limited)["cropping"] == pytest.approx(1 / 1.02, abs=0.005)
 
 
 def test_a_comparison_has_the_input_on_the_left(clip):
     frames, steady, _ = clip
-    np.testing.assert_array_equal(
-        stabilize(frames, view="compare"), np.concatenate([frames, steady], 2)
-    )
+    comparison = stabilize(frames, view="compare")
+    np.testing.assert_array_equal(comparison, np.concatenate([frames, steady], 2))
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -78,11 +76,10 @@ def test_an_ignored_region_has_no_say(shaky, tmp_path):
     mask = np.zeros((90, 160), np.uint8)
     mask[:, :116] = 255
     cv2.imwrite(str(tmp_path / "mask.png"), mask)
-    without, given = (
-        shake(stabilize(frames, ignore=each)[..., 245:-10, :])
-        for each in (None, tmp_path / "mask.png")
-    )
-    assert given < 0.2 * without
+    without_mask = stabilize(frames, ignore=None)
+    with_mask = stabilize(frames, ignore=tmp_path / "mask.png")
+    background = np.s_[..., 245:-10, :]
+    assert shake(with_mask[background]) < 0.2 * shake(without_mask[background])
 
 
 def test_a_burnt_in_box_is_not_copied_into_the_border(shaky):
@@ -114,12 +111,8 @@ def test_bad_controls_are_named(shaky, options, message):
 def test_many_files_go_on_past_a_bad_one(video, tmp_path, capsys):
     (tmp_path / "bad.mp4").write_text("not a video")
     shutil.copy(video, tmp_path / "again.mov")
-    assert (
-        command(
-            video, tmp_path / "bad.mp4", tmp_path / "again.mov", "-o", tmp_path / "out", "--json"
-        )
-        == 1
-    )
+    batch = [video, tmp_path / "bad.mp4", tmp_path / "again.mov"]
+    assert command(*batch, "-o", tmp_path / "out", "--json") == 1
     printed = capsys.readouterr()
     first, bad, _ = map(json.loads, printed.out.splitlines())
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["again.mov", "shaky.mp4"]
@@ -137,17 +130,9 @@ def test_many_files_go_on_past_a_bad_one(video, tmp_path, capsys):
 
 
 def test_a_time_range_a_comparison_a_plot_and_the_summary(video, tmp_path, capsys):
-    extras = (
-        "--start",
-        "0:00.1",
-        "--end",
-        "0.3",
-        "--view",
-        "compare",
-        "--plot",
-        tmp_path / "path.png",
-    )
-    assert command(video, "-o", tmp_path / "part.mp4", *extras) == 0
+    time_range = ("--start", "0:00.1", "--end", "0.3")
+    extras = ("--view", "compare", "--plot", tmp_path / "path.png")
+    assert command(video, "-o", tmp_path / "part.mp4", *time_range, *extras) == 0
     assert "of the shake; synthesised" in capsys.readouterr().out
     part = open_source(tmp_path / "part.mp4")
     assert part.first.time == 0

@@ -25,39 +25,30 @@ KINDS = {
 def read(path):
     """The number of readable frames, and whether the user would hear of any others."""
     source = open_source(path)
-    count, findings = sum(1 for _ in source.decoded()), source.findings
-    return count, bool(
-        source.damage() or findings.gaps or findings.undecodable_start or findings.leaps
-    )
+    count = sum(1 for _ in source.decoded())
+    findings = source.findings
+    is_reported = source.damage() or findings.gaps or findings.undecodable_start or findings.leaps
+    return count, bool(is_reported)
 
 
 def damaged(clean, rng, kind):
-    data, start, length = (
-        bytearray(clean),
-        int(rng.integers(len(clean))),
-        int(2 ** rng.uniform(4, 13)),
-    )
+    data = bytearray(clean)
+    start = int(rng.integers(len(clean)))
+    length = int(2 ** rng.uniform(4, 13))
     length = min(length, len(clean) - start)
     if kind == "cut off":
         return data[:start]
-    data[start : start + length] = {
-        "zeros": bytes(length),
-        "noise": rng.bytes(length),
-        "removed": b"",
-    }[kind]
+    replacements = {"zeros": bytes(length), "noise": rng.bytes(length), "removed": b""}
+    data[start : start + length] = replacements[kind]
     return data
 
 
 @pytest.mark.parametrize("name", KINDS)
 def test_random_damage_that_costs_frames_is_reported(shaky, tmp_path, name):
     codec, sound = KINDS[name]
-    path = make_clip(
-        tmp_path / name,
-        shaky[:30, :96, :128],
-        codec,
-        sounds=[Sound(sound)],
-        options={"movflags": "faststart"},
-    )
+    frames = shaky[:30, :96, :128]
+    options = {"movflags": "faststart"}
+    path = make_clip(tmp_path / name, frames, codec, sounds=[Sound(sound)], options=options)
     assert read(path) == (30, False)
     clean, rng, losses = path.read_bytes(), np.random.default_rng(0), 0
     for kind in ("zeros", "noise", "removed", "cut off") * 10:
@@ -78,10 +69,8 @@ def test_a_variable_rate_is_no_damage(tmp_path, ending):
 
 
 def test_a_recording_that_starts_between_keyframes_is_named_but_not_broken(tmp_path, caplog):
-    path = make_clip(
-        tmp_path / "in.ts",
-        np.random.default_rng(0).integers(256, size=(30, 48, 64, 3), dtype=np.uint8),
-    )
+    noise = np.random.default_rng(0).integers(256, size=(30, 48, 64, 3), dtype=np.uint8)
+    path = make_clip(tmp_path / "in.ts", noise)
     path.write_bytes(path.read_bytes()[188 * 50 :])
     rewrite(path, ".mp4")
     assert "precede its first whole picture" in caplog.text

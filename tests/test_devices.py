@@ -36,14 +36,12 @@ def calls(shaky):
     """Draws frames as an accelerator would, and notes each compiled part's last arguments."""
     found = {}
 
+    def without_values(leaf):
+        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if hasattr(leaf, "dtype") else leaf
+
     def spy(function):
         def call(*arguments, **named):
-            shapes = jax.tree.map(
-                lambda leaf: (
-                    jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if hasattr(leaf, "dtype") else leaf
-                ),
-                (arguments, named),
-            )
+            shapes = jax.tree.map(without_values, (arguments, named))
             found[function.__name__] = (function, shapes)
             return function(*arguments, **named)
 
@@ -74,20 +72,18 @@ def test_frames_drawn_whole_as_on_an_accelerator_are_those_drawn_in_pieces(calls
 @pytest.mark.jax_interfaces
 def test_inference_lowers_for_accelerators(calls, name):
     function, (arguments, named) = calls[name]
-    if name == "over_batch":  # An accelerator takes many pairs at once.
-        arguments = (
-            jax.tree.map(lambda leaf: leaf.update(shape=(16, *leaf.shape[1:])), arguments[0]),
-            arguments[1],
-        )
+    if name == "over_batch":
+        # An accelerator takes many pairs at once.
+        batch = jax.tree.map(lambda leaf: leaf.update(shape=(16, *leaf.shape[1:])), arguments[0])
+        arguments = (batch, arguments[1])
     leaves, structure = jax.tree.flatten((arguments, named))
     shapes = {
         place: leaf for place, leaf in enumerate(leaves) if isinstance(leaf, jax.ShapeDtypeStruct)
     }
 
     def run(arrays):
-        arguments, named = structure.unflatten(
-            arrays.get(place, leaf) for place, leaf in enumerate(leaves)
-        )
+        filled = [arrays.get(place, leaf) for place, leaf in enumerate(leaves)]
+        arguments, named = structure.unflatten(filled)
         return function(*arguments, **named)
 
     exported = jax.export.export(jax.jit(run), platforms=["tpu", "cuda"])(shapes)
@@ -99,41 +95,28 @@ def test_inference_lowers_for_accelerators(calls, name):
 def test_three_devices_share_a_clip_and_agree_with_one(shaky, tmp_path, script):
     np.save(tmp_path / "clip.npy", shaky[:9])
     (tmp_path / "run.py").write_text(ON_DEVICES)
-    process, alone = (
-        script(tmp_path / "run.py", tmp_path / "clip.npy", devices=3),
-        ovs_jax.find_warps(shaky[:9]),
-    )
+    process = script(tmp_path / "run.py", tmp_path / "clip.npy", devices=3)
+    alone = ovs_jax.find_warps(shaky[:9])
     finish(process)
     np.testing.assert_allclose(np.load(tmp_path / "clip.npy"), alone.meshes, atol=1e-6)
 
 
 def test_pairs_come_back_with_their_own_job_whatever_the_batch(monkeypatch):
-    monkeypatch.setattr(
-        pairs.devices, "inference_devices", lambda: (type("Device", (), {"platform": "gpu"}),)
-    )
+    gpu = type("Device", (), {"platform": "gpu"})
+    monkeypatch.setattr(pairs.devices, "inference_devices", lambda: (gpu,))
     jobs = [(job, [np.float32(10 * job + pair) for pair in range(job % 3)]) for job in range(40)]
-    model, canvas = (
-        ovs_jax.types.Model(ovs_jax.config.Config(), {}),
-        ovs_jax.geometry.Canvas(180, 320, 48, 4),
-    )
+    model = ovs_jax.types.Model(ovs_jax.config.Config(), {})
+    canvas = ovs_jax.geometry.Canvas(180, 320, 48, 4)
     results = pairs.map_pairs(lambda pair, **_: -pair, jobs, model, canvas)
     assert list(results) == [(job, [-pair for pair in given]) for job, given in jobs]
 
 
 def test_two_hosts_share_out_the_files(video, tmp_path, script):
     inputs = [shutil.copy(video, tmp_path / f"{name}.mp4") for name in "abc"]
-    command = (
-        "ovs_jax",
-        "stabilize",
-        *inputs,
-        "-o",
-        tmp_path / "out",
-        "--preset",
-        "fast",
-        "--end",
-        0.1,
-    )
-    first, second = map(finish, [script(*command, *options) for options in loopback_pair()])
+    options = ("-o", tmp_path / "out", "--preset", "fast", "--end", 0.1)
+    command = ("ovs_jax", "stabilize", *inputs, *options)
+    processes = [script(*command, *cluster) for cluster in loopback_pair()]
+    first, second = map(finish, processes)
     assert (first.count("Wrote"), second.count("Wrote")) == (2, 1)
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.mp4", "b.mp4", "c.mp4"]
 

@@ -26,17 +26,14 @@ def bars_of_each(frames):
 
 
 def test_bars_that_come_and_go_split_the_clip(shaky):
-    assert (
-        bars_of_each(with_pillars(shaky[:30], np.s_[10:20]))
-        == [NONE] * 10 + [PILLARS] * 10 + [NONE] * 10
-    )
+    frames = with_pillars(shaky[:30], np.s_[10:20])
+    assert bars_of_each(frames) == [NONE] * 10 + [PILLARS] * 10 + [NONE] * 10
     assert bars_of_each(with_pillars(shaky[:30], np.s_[:10])) == [PILLARS] * 10 + [NONE] * 20
 
 
 def test_fades_dark_scenes_and_subtitles_split_nothing(shaky):
-    faded = np.uint8(
-        shaky[:30] * np.abs(np.linspace(-1, 2, 30)).clip(0.2, 1.2)[:, None, None, None] / 1.2
-    )
+    brightness = np.abs(np.linspace(-1, 2, 30)).clip(0.2, 1.2)
+    faded = np.uint8(shaky[:30] * brightness[:, None, None, None] / 1.2)
     faded[:3] = faded[15:18] = 0
     assert set(bars_of_each(faded)) == {NONE}
     assert set(bars_of_each(with_pillars(faded, np.s_[:]))) == {PILLARS}
@@ -64,11 +61,12 @@ def test_each_part_is_steadied_as_it_would_be_alone_and_its_warps_are_kept(shaky
 
 @pytest.mark.parametrize(("axis", "period", "speed"), [(1, 6, 2.1), (2, 5, 1.0), (1, 4, 0)])
 def test_a_flickering_lamps_bands_do_not_move_the_camera(shaky, axis, period, speed):
-    frames, places = shaky[:24], np.indices(shaky[:24].shape[:3])
-    banded = np.uint8(
-        frames * (0.8 + 0.2 * np.sin(places[axis] / period + places[0] * speed))[..., None]
-    )
-    wanted, found = (ovs_jax.find_warps(each, preset="fast").meshes for each in (frames, banded))
+    frames = shaky[:24]
+    places = np.indices(frames.shape[:3])
+    light = 0.8 + 0.2 * np.sin(places[axis] / period + places[0] * speed)
+    banded = np.uint8(frames * light[..., None])
+    wanted = ovs_jax.find_warps(frames, preset="fast").meshes
+    found = ovs_jax.find_warps(banded, preset="fast").meshes
     assert np.diff(found - wanted, 2, 0).std() < 0.06 * np.diff(wanted, 2, 0).std()
 
 

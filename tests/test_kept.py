@@ -43,9 +43,8 @@ def with_box(path, box, *parents):
         position = data.index(parent, position) - 4
         (size,) = struct.unpack_from(">I", data, position)
         struct.pack_into(">I", data, position, size + len(box) + 4)
-    path.write_bytes(
-        data[: position + size] + struct.pack(">I", len(box) + 4) + box + data[position + size :]
-    )
+    end = position + size
+    path.write_bytes(data[:end] + struct.pack(">I", len(box) + 4) + box + data[end:])
     return path
 
 
@@ -72,16 +71,14 @@ def test_the_pixel_aspect_is_kept(tmp_path, caplog, ending, codec):
     def prepare(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
 
-    source = rewrite(
-        make_clip(tmp_path / "in.mp4", sounds=[Sound("libopus")], prepare=prepare),
-        ".mkv",
-        codec="ffv1",
-    )
+    original = make_clip(tmp_path / "in.mp4", sounds=[Sound("libopus")], prepare=prepare)
+    source = rewrite(original, ".mkv", codec="ffv1")
     output = rewrite(source, ending, codec=codec)
     with av.open(str(output)) as container:
         assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
         assert "title" not in container.streams.video[0].metadata
-    assert (len(watch(output).times), "left out" in caplog.text) == (30, False)
+    assert len(watch(output).times) == 30
+    assert "left out" not in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -120,10 +117,8 @@ def test_transparency_is_kept_even_if_it_starts_late(
     output = open_source(rewrite(make_clip(tmp_path / name, frames, codec, pix_fmt), ending))
     assert ("cannot hold: transparency" in caplog.text) == (ending == ".ts")
     if ending != ".ts":
-        alpha = (
-            np.stack([frame.planes[3] for frame in output.clip().frames()])
-            / output.coding.levels().peak
-        )
+        alpha_planes = np.stack([frame.planes[3] for frame in output.clip().frames()])
+        alpha = alpha_planes / output.coding.levels().peak
         assert np.abs(alpha - frames[..., 3] / 255).mean() < 0.01
 
 
@@ -139,7 +134,8 @@ def test_a_phones_location_and_make_are_kept_or_named(tmp_path, caplog, ending):
     if ending == ".ts":
         assert caplog.text.rstrip().endswith("cannot hold: location, make")
     else:
-        assert ([kept[key.lower()] for key in tags], caplog.messages) == (list(tags.values()), [])
+        assert [kept[key.lower()] for key in tags] == list(tags.values())
+        assert caplog.messages == []
 
 
 def test_cover_art_stays_cover_art_or_is_named(tmp_path, caplog):
@@ -162,46 +158,36 @@ def test_cover_art_stays_cover_art_or_is_named(tmp_path, caplog):
 def test_chapters_and_subtitles_follow_a_trim_or_are_named(tmp_path, caplog):
     def add_text(stream):
         chapter = {"time_base": Fraction(1, 1000), "metadata": {"title": "Scene"}}
-        stream.container.set_chapters(
-            [{**chapter, "id": n, "start": 500 * n, "end": 500 * n + 500} for n in range(2)]
-        )
+        chapters = [{**chapter, "id": n, "start": 500 * n, "end": 500 * n + 500} for n in range(2)]
+        stream.container.set_chapters(chapters)
         packet = av.Packet(b"Hello")
-        packet.stream, packet.time_base = (
-            stream.container.add_mux_stream("subrip"),
-            Fraction(1, 1000),
-        )
+        packet.stream = stream.container.add_mux_stream("subrip")
+        packet.time_base = Fraction(1, 1000)
         packet.pts, packet.dts, packet.duration = 700, 700, 200
         return [packet]
 
     source = make_clip(tmp_path / "in.mkv", prepare=add_text)
     with av.open(str(rewrite(source, ".mkv", start=0.6))) as output:
-        assert [
-            float(each["end"] * each["time_base"]) for each in output.chapters()
-        ] == pytest.approx([0.4])
-        assert [(each.pts, bytes(each)) for each in output.demux(subtitles=0) if each.size] == [
-            (100, b"Hello")
-        ]
+        ends = [float(chapter["end"] * chapter["time_base"]) for chapter in output.chapters()]
+        assert ends == pytest.approx([0.4])
+        subtitles = [packet for packet in output.demux(subtitles=0) if packet.size]
+        assert [(packet.pts, bytes(packet)) for packet in subtitles] == [(100, b"Hello")]
     with av.open(str(rewrite(source, ".mkv", start=0.8))) as output:
-        assert [(each.pts, each.duration) for each in output.demux(subtitles=0) if each.size] == [
-            (0, 100)
-        ]
+        subtitles = [packet for packet in output.demux(subtitles=0) if packet.size]
+        assert [(packet.pts, packet.duration) for packet in subtitles] == [(0, 100)]
     with av.open(str(rewrite(rewrite(source, ".mp4"), ".mov"))) as output:
         assert len(output.chapters()) == 2
     rewrite(source, ".avi")
-    assert [message.split("subtitles in subrip format")[1] for message in caplog.messages] == [
-        "",
-        ", chapters",
-    ]
+    other_losses = [message.split("subtitles in subrip format")[1] for message in caplog.messages]
+    assert other_losses == ["", ", chapters"]
 
 
 @pytest.mark.parametrize("ending", [".mp4", ".mov", ".mkv"])
 def test_telemetry_is_kept_where_it_can_be_and_named_elsewhere(tmp_path, caplog, ending):
     def add_telemetry(stream):
         packet = av.Packet(b"DEVC and so on")
-        packet.stream, packet.time_base = (
-            stream.container.add_data_stream("bin_data"),
-            Fraction(1, 1000),
-        )
+        packet.stream = stream.container.add_data_stream("bin_data")
+        packet.time_base = Fraction(1, 1000)
         packet.stream.time_base = packet.time_base
         packet.pts, packet.dts, packet.duration = 0, 0, 1000
         return [packet]
@@ -210,10 +196,8 @@ def test_telemetry_is_kept_where_it_can_be_and_named_elsewhere(tmp_path, caplog,
     if ending == ".mkv":
         assert "cannot hold: telemetry" in caplog.text
     else:
-        assert (packet_bytes(output, data=0), b"gpmd" in output.read_bytes()) == (
-            [b"DEVC and so on"],
-            True,
-        )
+        assert packet_bytes(output, data=0) == [b"DEVC and so on"]
+        assert b"gpmd" in output.read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -230,41 +214,31 @@ def test_hdr10_metadata_is_kept_or_named(tmp_path, caplog, ending, codec, is_kep
     def prepare(stream):
         stream.options["x265-params"] += f":{HDR10}"
 
-    source = make_clip(
-        tmp_path / "in.mp4", ramp_frames(3, []), "libx265", "yuv420p10le", prepare=prepare
-    )
+    frames = ramp_frames(3, [])
+    source = make_clip(tmp_path / "in.mp4", frames, "libx265", "yuv420p10le", prepare=prepare)
     before, after = first_frame(source), first_frame(rewrite(source, ending, codec=codec))
     assert ("HDR10 metadata" in caplog.text) != is_kept
     if is_kept:
         old, new = (np.hstack(side_data.mastering_display(frame)) for frame in (before, after))
-        assert (new, side_data.light_level(after)) == (pytest.approx(old, abs=1e-3), (900, 300))
+        assert new == pytest.approx(old, abs=1e-3)
+        assert side_data.light_level(after) == (900, 300)
 
 
 @pytest.mark.parametrize("ending", [".mp4", ".webm"])
 def test_chroma_siting_is_kept(tmp_path, ending):
-    source = make_clip(
-        tmp_path / "in.mp4",
-        prepare=lambda stream: stream.options.update(chroma_sample_location="topleft"),
-    )
+    def prepare(stream):
+        stream.options.update(chroma_sample_location="topleft")
+
+    source = make_clip(tmp_path / "in.mp4", prepare=prepare)
     with av.open(str(rewrite(source, ending))) as output:
         assert sampling_of(output.streams.video[0]).chroma_siting == "topleft"
 
 
 def test_a_clean_aperture_is_named(tmp_path, caplog):
     aperture = b"clap" + struct.pack(">8I", WIDTH - 8, 1, HEIGHT - 4, 1, 0, 1, 0, 1)
-    rewrite(
-        with_box(
-            make_clip(tmp_path / "in.mov"),
-            aperture,
-            b"trak",
-            b"mdia",
-            b"minf",
-            b"stbl",
-            b"stsd",
-            b"avc1",
-        ),
-        ".mov",
-    )
+    parents = (b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1")
+    source = with_box(make_clip(tmp_path / "in.mov"), aperture, *parents)
+    rewrite(source, ".mov")
     assert "cannot hold: clean aperture" in caplog.text
 
 
@@ -272,11 +246,10 @@ def test_a_clean_aperture_is_named(tmp_path, caplog):
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("turns", range(4))
 def test_every_orientation_plays_the_same_way_up(tmp_path, turns, mirrored, ending):
-    source = make_clip(
-        tmp_path / "in.mp4",
-        None,
-        prepare=lambda stream: stream.set_display_rotation(90 * turns, hflip=mirrored),
-    )
+    def prepare(stream):
+        stream.set_display_rotation(90 * turns, hflip=mirrored)
+
+    source = make_clip(tmp_path / "in.mp4", None, prepare=prepare)
     turned = np.rot90(ramp_frames()[0], turns)
     for path in (source, rewrite(source, ending)):
         shown = next(open_source(path).rgb())
@@ -284,6 +257,9 @@ def test_every_orientation_plays_the_same_way_up(tmp_path, turns, mirrored, endi
 
 
 def test_video_that_is_not_one_flat_picture_is_refused(tmp_path):
+    def mark_as_stereo(stream):
+        stream.metadata.update(stereo_mode="top_bottom")
+
     facts = {
         "Spherical": "true",
         "Stitched": "true",
@@ -293,9 +269,7 @@ def test_video_that_is_not_one_flat_picture_is_refused(tmp_path):
     xml = "".join(f"<GSpherical:{key}>{value}</GSpherical:{key}>" for key, value in facts.items())
     box = b"uuid" + bytes.fromhex("ffcc8263f8554a938814587a02521fdd") + xml.encode()
     sphere = with_box(make_clip(tmp_path / "a.mp4"), box, b"trak")
-    stereo = make_clip(
-        tmp_path / "b.mkv", prepare=lambda stream: stream.metadata.update(stereo_mode="top_bottom")
-    )
+    stereo = make_clip(tmp_path / "b.mkv", prepare=mark_as_stereo)
     for source, kind in ((sphere, "360°"), (stereo, "stereoscopic")):
         with pytest.raises(InputError, match=f"{kind}.* one flat picture"):
             rewrite(source, ".mp4")
@@ -304,31 +278,29 @@ def test_video_that_is_not_one_flat_picture_is_refused(tmp_path):
 
 def drop_a_frame(patch):
     encoded = mux._encoded
-    patch.setattr(
-        mux,
-        "_encoded",
-        lambda stream, frames: encoded(stream, (f for n, f in enumerate(frames) if n != 9)),
-    )
+
+    def without_frame_9(stream, frames):
+        return encoded(stream, (frame for index, frame in enumerate(frames) if index != 9))
+
+    patch.setattr(mux, "_encoded", without_frame_9)
 
 
 def stop_the_sound(patch):
     packets = mux.side_packets
-    patch.setattr(
-        mux, "side_packets", lambda *given: (each for each in packets(*given) if each.pts < 20000)
-    )
+
+    def early_packets(*given):
+        return (packet for packet in packets(*given) if packet.pts < 20000)
+
+    patch.setattr(mux, "side_packets", early_packets)
 
 
 def change_the_layout(**changes):
     def apply(patch):
         def write(path, layout, *rest):
             picture = dataclasses.replace(layout.picture, **changes.get("picture", {}))
-            mux.write_file(
-                path,
-                dataclasses.replace(
-                    layout, picture=picture, fates=changes.get("fates", layout.fates)
-                ),
-                *rest,
-            )
+            fates = changes.get("fates", layout.fates)
+            changed = dataclasses.replace(layout, picture=picture, fates=fates)
+            mux.write_file(path, changed, *rest)
 
         patch.setattr(writer, "write_file", write)
 

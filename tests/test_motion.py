@@ -22,18 +22,16 @@ def motion_between(first, second):
 
 def test_a_scenes_flow_and_border_are_exact():
     scene = make_scene(2, SIZE, 4, pan=(2, 0), rolling_shutter=0.5, movers=0, parallax=0)
-    carried = cv2.remap(
-        scene.frame(3, 30), identity_warps(1)[0] + scene.flow(0, 3) + 30, None, cv2.INTER_CUBIC
-    )
+    maps = identity_warps(1)[0] + scene.flow(0, 3) + 30
+    carried = cv2.remap(scene.frame(3, 30), maps, None, cv2.INTER_CUBIC)
     assert psnr(carried, scene.frame(0)) > 36
     assert psnr(scene.frame(1, 30)[30:-30, 30:-30], scene.frame(1)) > 60
 
 
 def test_a_scene_has_parallax_and_follows_its_seed():
     scene = make_scene(2, SIZE, 2, shake=0, pan=(4, 0), parallax=0.5, movers=0)
-    np.testing.assert_allclose(
-        np.unique(scene.flow(0, 1)[..., 0].round(2)), [-6, -4.8, -4], atol=1e-5
-    )
+    speeds = np.unique(scene.flow(0, 1)[..., 0].round(2))
+    np.testing.assert_allclose(speeds, [-6, -4.8, -4], atol=1e-5)
     np.testing.assert_array_equal(make_scene(5, SIZE, 2).frames(), make_scene(5, SIZE, 2).frames())
     assert psnr(make_scene(5, SIZE, 1).frames(), make_scene(6, SIZE, 1).frames()) < 20
 
@@ -42,14 +40,11 @@ def test_two_planes_get_a_homography_each():
     points = np.float32(np.random.default_rng(0).random((200, 2)) * SIZE[::-1])
     near = points[:, 1] > 125
     targets = points + np.float32(np.where(near[:, None], (9, 1), (2, 1)))
-    matches = homographies.fit_planes(
-        points, targets, homographies.fit_similarity(points, targets, SIZE)[0], SIZE, 2, 256
-    )
+    similarity = homographies.fit_similarity(points, targets, SIZE)[0]
+    matches = homographies.fit_planes(points, targets, similarity, SIZE, 2, 256)
     np.testing.assert_array_equal(matches.membership[:200, 1], near)
-    moved = [
-        homographies.transform(each, np.array([[160.0, 150]]))[0] - (160, 150)
-        for each in matches.homographies
-    ]
+    probe = np.array([[160.0, 150]])
+    moved = [homographies.transform(matrix, probe)[0] - probe[0] for matrix in matches.homographies]
     np.testing.assert_allclose(moved, [(2, 1), (9, 1)], atol=0.1)
 
 
@@ -72,23 +67,21 @@ def test_motion_blur_is_not_a_cut():
 
 
 def test_a_cut_is_found(shaky):
-    assert not motion_between(
-        shaky[0], np.ascontiguousarray(make_scene(9, SIZE, 1).frame(0)[::-1])
-    ).connected
+    other_scene = np.ascontiguousarray(make_scene(9, SIZE, 1).frame(0)[::-1])
+    assert not motion_between(shaky[0], other_scene).connected
 
 
 def test_the_fine_stage_beats_the_coarse_one_under_parallax_inside_the_frame_and_out():
     scene = make_scene(4, SIZE, 4, pan=(5, 0), parallax=1, movers=0)
     clip, errors = as_clip(scene.frames(), 30), []
-    truth = np.stack(
-        [cv2.resize(scene.flow(t, t + 1, CANVAS.pad), CANVAS.shape[::-1]) for t in range(3)]
-    )
+    true_flows = [scene.flow(t, t + 1, CANVAS.pad) for t in range(3)]
+    truth = np.stack([cv2.resize(flow, CANVAS.shape[::-1]) for flow in true_flows])
     for fine in (False, True):
         model = load_model("fast", settings={"fine.enabled": fine})
         _, *motions = find_motion(clip.frames(), clip.levels, CANVAS, model)
         flows = np.stack([motion.link.flows[0] for motion in motions])
         error = np.linalg.norm(flows - truth, axis=-1)
-        errors.append(
-            [error[:, 12:-12, 12:-12].mean(), error[:, 12:-12, np.r_[8:12, -12:-8]].mean()]
-        )
+        inside = error[:, 12:-12, 12:-12].mean()
+        outside = error[:, 12:-12, np.r_[8:12, -12:-8]].mean()
+        errors.append([inside, outside])
     assert np.all(np.less(errors[1], np.multiply(errors[0], 0.75))), errors

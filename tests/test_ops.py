@@ -36,17 +36,16 @@ def tent(d):
 
 
 def keys(d):
-    return (
-        1.25 * d**3 - 2.25 * d**2 + 1 if d <= 1 else -0.75 * (d**3 - 5 * d**2 + 8 * d - 4) * (d < 2)
-    )
+    if d <= 1:
+        return 1.25 * d**3 - 2.25 * d**2 + 1
+    return -0.75 * (d**3 - 5 * d**2 + 8 * d - 4) * (d < 2)
 
 
 def slow_splat(values, flow):
     total = np.zeros(values.shape)
     for y, x, v, u in itertools.product(*map(range, values.shape[:2] * 2)):
-        total[v, u] += (
-            tent(abs(x + flow[y, x, 0] - u)) * tent(abs(y + flow[y, x, 1] - v)) * values[y, x]
-        )
+        weight = tent(abs(x + flow[y, x, 0] - u)) * tent(abs(y + flow[y, x, 1] - v))
+        total[v, u] += weight * values[y, x]
     return total
 
 
@@ -54,7 +53,7 @@ def slow_splat(values, flow):
 @pytest.mark.parametrize("size", [(5, 7), (1, 4)])
 def test_sampling_matches_a_loop_in_batches_and_outside(function, kernel, size):
     images, points = random(2, *size, 3), random(2, 20, 2, seed=1) * 11 - 2
-    expected = [slow_sample(*each, kernel) for each in zip(images, points, strict=True)]
+    expected = [slow_sample(*member, kernel) for member in zip(images, points, strict=True)]
     np.testing.assert_allclose(jax.jit(function)(images, points), expected, atol=1e-5)
 
 
@@ -66,14 +65,13 @@ def test_bicubic_has_opencvs_kernel_and_pixel_centres():
 
 def test_each_point_reads_its_own_layer():
     stack = np.arange(3, dtype=np.uint8)[:, None, None, None] * np.ones((3, 4, 4, 1), np.uint8)
-    np.testing.assert_allclose(
-        sample.bilinear(stack, random(3, 2) * 9, np.array([2, 0, 1]))[:, 0], [2, 0, 1], atol=1e-6
-    )
+    sampled = sample.bilinear(stack, random(3, 2) * 9, np.array([2, 0, 1]))
+    np.testing.assert_allclose(sampled[:, 0], [2, 0, 1], atol=1e-6)
 
 
 def test_splat_matches_a_loop_and_drops_what_leaves():
     values, flow = random(2, 5, 6, 2), random(2, 5, 6, 2, seed=1) * 8 - 4
-    expected = [slow_splat(*each) for each in zip(values, flow, strict=True)]
+    expected = [slow_splat(*member) for member in zip(values, flow, strict=True)]
     np.testing.assert_allclose(jax.jit(splat.splat_sum)(values, flow), expected, atol=1e-5)
 
 
@@ -82,42 +80,35 @@ def test_flow_reverse_matches_a_loop():
     hits = slow_splat(mask, flow)
     backward, shared = jax.jit(splat.reverse_flow)(flow, mask)
     np.testing.assert_array_equal(shared, hits > 1e-4)
-    np.testing.assert_allclose(
-        backward, slow_splat(-flow * mask, flow) / np.maximum(hits, 1e-9) * shared, atol=1e-4
-    )
+    expected = slow_splat(-flow * mask, flow) / np.maximum(hits, 1e-9) * shared
+    np.testing.assert_allclose(backward, expected, atol=1e-4)
 
 
 def test_reversing_a_shift_marks_the_shared_view():
-    backward, shared = splat.reverse_flow(
-        jnp.zeros((4, 6, 2)).at[..., 0].set(2), jnp.ones((4, 6, 1))
-    )
+    shift = jnp.zeros((4, 6, 2)).at[..., 0].set(2)
+    backward, shared = splat.reverse_flow(shift, jnp.ones((4, 6, 1)))
     np.testing.assert_array_equal(shared[0, :, 0], [0, 0, 1, 1, 1, 1])
     np.testing.assert_array_equal(backward[:, 2:, 0], -2)
 
 
 def test_sobel_matches_opencv():
     image = random(8, 9, 3)
-    dx, dy = (
-        cv2.Sobel(image.mean(-1), -1, *order, scale=1 / 8, borderType=cv2.BORDER_REPLICATE)
-        for order in ((1, 0), (0, 1))
-    )
-    np.testing.assert_allclose(filters.sobel(image.mean(-1)), [dx, dy], atol=1e-6)
+    gray = image.mean(-1)
+    dx = cv2.Sobel(gray, -1, 1, 0, scale=1 / 8, borderType=cv2.BORDER_REPLICATE)
+    dy = cv2.Sobel(gray, -1, 0, 1, scale=1 / 8, borderType=cv2.BORDER_REPLICATE)
+    np.testing.assert_allclose(filters.sobel(gray), [dx, dy], atol=1e-6)
     np.testing.assert_allclose(filters.edges(image[None])[0, ..., 0], np.hypot(dx, dy), atol=1e-5)
 
 
 def test_blur_median_and_pool_match_scipy_and_opencv():
     image = random(12, 16, 2)
-    blurred, cover = (
-        ndimage.gaussian_filter(each, (1.5, 1.5, 0), mode="constant")
-        for each in (image, image * 0 + 1)
-    )
+    blurred = ndimage.gaussian_filter(image, (1.5, 1.5, 0), mode="constant")
+    cover = ndimage.gaussian_filter(np.ones_like(image), (1.5, 1.5, 0), mode="constant")
     np.testing.assert_allclose(filters.blur(image, 1.5), blurred / cover, atol=1e-5)
-    np.testing.assert_allclose(
-        filters.median(image, 2), ndimage.median_filter(image, (5, 5, 1), mode="nearest")
-    )
-    np.testing.assert_allclose(
-        filters.pool(image, 4), cv2.resize(image, (4, 3), interpolation=cv2.INTER_AREA), atol=1e-6
-    )
+    median = ndimage.median_filter(image, (5, 5, 1), mode="nearest")
+    np.testing.assert_allclose(filters.median(image, 2), median)
+    pooled = cv2.resize(image, (4, 3), interpolation=cv2.INTER_AREA)
+    np.testing.assert_allclose(filters.pool(image, 4), pooled, atol=1e-6)
 
 
 def test_spread_carries_weighted_values_and_ignores_the_rest():
@@ -130,10 +121,8 @@ def test_spread_carries_weighted_values_and_ignores_the_rest():
 def test_a_mesh_reproduces_an_affine_map_to_the_pictures_edge():
     size, matrix = (18, 25), np.array([[1.02, 0.05, -1], [-0.03, 0.97, 2], [0, 0, 1]], np.float32)
     vertices, pixels = mesh_vertices((3, 4), size), pixel_grid(*size)
-    moves, expected = (
-        mesh.project(matrix, vertices) - vertices,
-        cv2.perspectiveTransform(pixels, matrix),
-    )
+    moves = mesh.project(matrix, vertices) - vertices
+    expected = cv2.perspectiveTransform(pixels, matrix)
     np.testing.assert_allclose(pixels + mesh.densify(moves, size), expected, atol=1e-4)
     np.testing.assert_allclose(pixels + mesh.at_points(moves, pixels, size), expected, atol=1e-4)
 
@@ -141,19 +130,15 @@ def test_a_mesh_reproduces_an_affine_map_to_the_pictures_edge():
 def test_a_dense_mesh_is_opencvs_resize_between_its_outer_vertices():
     moves = random(4, 4, 2)
     dense = mesh.densify(moves[None], (12, 12))[0]
-    np.testing.assert_allclose(
-        dense[1:-1, 1:-1], cv2.resize(moves, (12, 12))[1:-1, 1:-1], atol=1e-5
-    )
+    resized = cv2.resize(moves, (12, 12))
+    np.testing.assert_allclose(dense[1:-1, 1:-1], resized[1:-1, 1:-1], atol=1e-5)
 
 
 def test_project_matches_opencv():
-    matrix, points = (
-        np.array([[1, 0.1, 3], [0, 0.9, -2], [1e-3, -2e-3, 1]], np.float32),
-        random(4, 5, 2) * 50,
-    )
-    np.testing.assert_allclose(
-        mesh.project(matrix, points), cv2.perspectiveTransform(points, matrix), atol=1e-4
-    )
+    matrix = np.array([[1, 0.1, 3], [0, 0.9, -2], [1e-3, -2e-3, 1]], np.float32)
+    points = random(4, 5, 2) * 50
+    expected = cv2.perspectiveTransform(points, matrix)
+    np.testing.assert_allclose(mesh.project(matrix, points), expected, atol=1e-4)
 
 
 def test_cost_volume_matches_a_loop():
@@ -215,16 +200,12 @@ def test_a_mesh_on_a_grid_is_the_mesh_at_its_points(shape):
 @pytest.mark.jax_interfaces
 def test_stored_planes_sample_as_plain_ones_do(width, dtype):
     rng = np.random.default_rng(0)
-    planes, points = (
-        rng.integers(256, size=(2, 9, width), dtype=dtype),
-        rng.uniform(-3, 18, (500, 2)).astype("f4"),
-    )
-    stored = jax.jit(bicubic_stored, static_argnums=4)(
-        np.stack(store_planes(planes)), 1, *points.T, (9, width)
-    )
-    np.testing.assert_allclose(
-        stored, slow_sample(planes[1, ..., None], points, keys)[:, 0], atol=1e-2
-    )
+    planes = rng.integers(256, size=(2, 9, width), dtype=dtype)
+    points = rng.uniform(-3, 18, (500, 2)).astype("f4")
+    stored = np.stack(store_planes(planes))
+    sampled = jax.jit(bicubic_stored, static_argnums=4)(stored, 1, *points.T, (9, width))
+    expected = slow_sample(planes[1, ..., None], points, keys)[:, 0]
+    np.testing.assert_allclose(sampled, expected, atol=1e-2)
 
 
 def test_points_that_are_not_numbers_read_inside_the_picture():
@@ -235,6 +216,5 @@ def test_points_that_are_not_numbers_read_inside_the_picture():
 @pytest.mark.parametrize("size", [(8, 10), (9, 11)])
 def test_halving_and_doubling_keep_a_ramp_in_its_place(size):
     ramp = pixel_grid(*size)
-    np.testing.assert_allclose(
-        filters.double(filters.halve(ramp), size)[1:-2, 1:-2], ramp[1:-2, 1:-2], atol=1e-5
-    )
+    restored = filters.double(filters.halve(ramp), size)
+    np.testing.assert_allclose(restored[1:-2, 1:-2], ramp[1:-2, 1:-2], atol=1e-5)

@@ -43,9 +43,9 @@ def dense_system(affinity, mask):
         raw = np.clip([float(affinity[(a + 4) * 9 + b + 4, u, v]) for a, b in offsets], -1e30, 1e30)
         weights, held = raw * CAP / max(np.abs(raw).sum(), 1), 0.9 * mask[u, v, 0]
         for (a, b), weight in zip(offsets, weights, strict=True):
-            matrix[u, v, min(max(u - a, 0), HEIGHT - 1), min(max(v - b, 0), WIDTH - 1)] += (
-                1 - held
-            ) * weight
+            row = min(max(u - a, 0), HEIGHT - 1)
+            column = min(max(v - b, 0), WIDTH - 1)
+            matrix[u, v, row, column] += (1 - held) * weight
         source[u, v] = (1 - held) * (1 - weights.sum()) + held
     return matrix.reshape(HEIGHT * WIDTH, -1), source.reshape(-1, 1)
 
@@ -72,10 +72,8 @@ def test_contraction_converges_geometrically_to_the_dense_solution(case):
     factor, distance = float(contraction_factor(weights, mask)), np.abs(start - solution).max()
     for count in range(1, 40):
         flow = step(flow, initial, weights, mask)
-        assert (
-            np.abs(channels_last(flow).reshape(-1, 2) - solution).max()
-            <= factor**count * distance + 1e-3
-        )
+        remaining = np.abs(channels_last(flow).reshape(-1, 2) - solution).max()
+        assert remaining <= factor**count * distance + 1e-3
     final = propagate(channels_last(initial), channels_last(affinity), mask, 1000)
     np.testing.assert_allclose(np.reshape(final, (-1, 2)), solution, rtol=2e-4, atol=5e-3)
 
@@ -96,19 +94,16 @@ def test_contraction_constant_flow_is_a_fixed_point(case):
 def test_contraction_slow_update_ends_a_tenth_as_far_from_the_start_in_the_shared_view(case):
     affinity, mask, (initial, flow, _) = case
     weights, shared = normalize(affinity), np.float32(mask > 0.5)
-    slow, free = (
-        step(flow, initial, weights, shared, rate) - initial for rate in (SLOW_UPDATE, 0.0)
-    )
+    slow = step(flow, initial, weights, shared, SLOW_UPDATE) - initial
+    free = step(flow, initial, weights, shared, 0.0) - initial
     np.testing.assert_allclose(slow, free * np.where(shared[..., 0], 0.1, 1), atol=1e-4)
 
 
 def test_a_batch_propagates_like_its_members():
     rng = np.random.default_rng(0)
-    flow, affinity, mask = (
-        rng.random((2, 5, 6, 2)),
-        rng.normal(size=(2, 5, 6, 9)),
-        rng.random((2, 5, 6, 1)),
-    )
+    flow = rng.random((2, 5, 6, 2))
+    affinity = rng.normal(size=(2, 5, 6, 9))
+    mask = rng.random((2, 5, 6, 1))
     singly = [propagate(flow[k], affinity[k], mask[k], 3) for k in range(2)]
     np.testing.assert_allclose(propagate(flow, affinity, mask, 3), singly, atol=1e-5)
 

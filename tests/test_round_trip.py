@@ -15,11 +15,9 @@ from tests.media import RAMP, Sound, listen, make_clip, ramp_frames, rewrite, to
 H264, FULL = ("libx264", "yuv420p"), ("libx264", "yuvj420p")
 HEVC, VP9, MPEG2 = ("libx265", "yuv420p10le"), ("libvpx-vp9", "yuv420p"), ("mpeg2video", "yuv420p")
 MJPEG, PRORES, FFV1 = ("mjpeg", "yuvj422p"), ("prores_ks", "yuv422p10le"), ("ffv1", "gray")
-FEW, SOME, MANY = (
-    ("mono", "stereo"),
-    ("mono", "stereo", "5.1(side)"),
-    ("stereo", "quad", "5.1", "7.1", "8 channels"),
-)
+FEW = ("mono", "stereo")
+SOME = ("mono", "stereo", "5.1(side)")
+MANY = ("stereo", "quad", "5.1", "7.1", "8 channels")
 # For each input's ending: its pictures, its sound codecs with their layouts, and its start times
 # in seconds.
 INPUTS = {
@@ -62,10 +60,8 @@ def test_the_output_plays_as_the_input_does(seed, tmp_path, caplog):
         return list(choices)[rng.integers(len(choices))]
 
     # Every hundred seeds pair each input container with each output container.
-    source_ending, ending = (
-        list(INPUTS)[seed % len(INPUTS)],
-        ENDINGS[seed // len(INPUTS) % len(ENDINGS)],
-    )
+    source_ending = list(INPUTS)[seed % len(INPUTS)]
+    ending = ENDINGS[seed // len(INPUTS) % len(ENDINGS)]
     pictures, sound_codecs, starts = INPUTS[source_ending]
     sound_codec = pick(sound_codecs)
     layout = pick(sound_codecs[sound_codec])
@@ -73,9 +69,9 @@ def test_the_output_plays_as_the_input_does(seed, tmp_path, caplog):
     delay = 0 if source_ending in (".avi", ".mxf") else pick((0, 0, 0.2))
     sound = Sound(sound_codec, layout, tones(channels, 1.5 - delay, [0.8 - delay]), delay)
     frames = ramp_frames(45, flashes=[24])
-    path = make_clip(
-        tmp_path / f"in{source_ending}", frames, *pick(pictures), [sound], start=pick(starts)
-    )
+    codec, pix_fmt = pick(pictures)
+    path = tmp_path / f"in{source_ending}"
+    make_clip(path, frames, codec, pix_fmt, [sound], start=pick(starts))
     start, end = pick([(None, None), (None, None), (0.4, None), (0.3, 1.2)])
 
     output = rewrite(path, ending, start, end, codec=pick([None, None, CODECS.get(ending)]))
@@ -89,9 +85,8 @@ def test_the_output_plays_as_the_input_does(seed, tmp_path, caplog):
     assert seen.flashes - seen.times[0] == pytest.approx([0.8 - first / 30], abs=0.002)
     assert seen.ramp == pytest.approx(RAMP, abs=2.5)
 
-    lag = (
-        listen(path).beeps - watch(path).flashes
-    )  # Some containers cannot hide an encoder's delay.
+    # Some containers cannot hide an encoder's delay.
+    lag = listen(path).beeps - watch(path).flashes
     assert heard.beeps - seen.flashes == pytest.approx(lag, abs=0.025)
     assert heard.end - seen.times[0] == pytest.approx((last - first) / 30, abs=0.1)
     if "mixed down" in caplog.text:

@@ -25,11 +25,9 @@ def test_the_papers_recipe():
     fine = load_train_config(ROOT / "configs/table6/edges2_mask1.5.yaml")
     assert (fine.epochs, load_train_config(ROOT / "configs/paper_coarse.yaml").epochs) == (200, 50)
     assert (fine.loss.edges, fine.loss.mask, fine.optimizer.betas) == (2, 1.5, (0.9, 0.99))
-    assert (fine.data.crop, fine.pipeline.canvas.pad, fine.pipeline.synthesis.rounds) == (
-        (480, 640),
-        80,
-        10,
-    )
+    assert fine.data.crop == (480, 640)
+    assert fine.pipeline.canvas.pad == 80
+    assert fine.pipeline.synthesis.rounds == 10
     epoch = fine.pairs_per_epoch // fine.batch
     steps = (0, 30 * epoch - 1, 30 * epoch, 60 * epoch)
     rates = [float(learning_rate_schedule(fine)(step)) for step in steps]
@@ -58,11 +56,9 @@ def test_any_value_can_be_overridden():
         "init.weights=[a,b]",
     ]
     config = load_train_config(SMOKE, parse_overrides(words))
-    assert (config.optimizer.learning_rate, config.pipeline.fine.network.blocks, config.remat) == (
-        2e-4,
-        (2,),
-        True,
-    )
+    assert config.optimizer.learning_rate == 2e-4
+    assert config.pipeline.fine.network.blocks == (2,)
+    assert config.remat is True
     assert (config.init.weights, config.pipeline.fine.network.width) == (("a", "b"), 4)
 
 
@@ -86,9 +82,8 @@ def test_a_wrong_setting_is_named(word, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_saved_on_windows_reads_the_same(tmp_path, encoding):
-    (tmp_path / "c.yaml").write_bytes(
-        SMOKE.read_text().replace("2.0e-3", "2e-3").replace("\n", "\r\n").encode(encoding)
-    )
+    text = SMOKE.read_text().replace("2.0e-3", "2e-3").replace("\n", "\r\n")
+    (tmp_path / "c.yaml").write_bytes(text.encode(encoding))
     assert load_train_config(tmp_path / "c.yaml") == load_train_config(SMOKE)
 
 

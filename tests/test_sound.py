@@ -72,9 +72,8 @@ def test_sound_whose_channels_change_lasts_to_the_end_with_all_of_them(tmp_path,
     heard = listen(output)
     assert heard.beeps == pytest.approx(watch(output).flashes[[0, 1]], abs=0.025)
     last_part = heard._replace(samples=heard.samples[52000:])
-    assert last_part.strongest_tones()[0] == pytest.approx(
-        [tone_of(channel) for channel in range(6)], abs=10
-    )
+    peaks, _ = last_part.strongest_tones()
+    assert peaks == pytest.approx([tone_of(channel) for channel in range(6)], abs=10)
 
 
 @pytest.mark.parametrize("ending", [".mp4", ".mov", ".avi"])
@@ -88,9 +87,8 @@ def test_sound_whose_clock_steps_stays_with_its_timestamps(tmp_path, ending, ste
         ]
         for packet in (packet for packet in original.demux() if packet.size):
             if packet.stream.type == "audio" and packet.pts > 600:
-                packet.pts = packet.dts = max(
-                    packet.pts + round(1000 * step), 600
-                )  # The muxer takes no step back.
+                # The muxer takes no step back.
+                packet.pts = packet.dts = max(packet.pts + round(1000 * step), 600)
             packet.stream = streams[packet.stream.index]
             uneven.mux(packet)
     output = rewrite(tmp_path / "in.mkv", ending)
@@ -109,17 +107,13 @@ def test_sound_whose_clock_steps_stays_with_its_timestamps(tmp_path, ending, ste
 def test_each_joined_parts_sound_starts_with_its_picture(
     tmp_path, ending, source_ending, codec, starts
 ):
-    lengths = (0.7, 1.05, 1)  # The first part's sound ends early, and the second's overhangs.
-    parts = [
-        make_clip(
-            tmp_path / f"{n}{source_ending}",
-            None,
-            codec,
-            sounds=[Sound("ac3", samples=tones(1, length))],
-            start=start,
-        )
-        for n, (start, length) in enumerate(zip(starts, lengths, strict=True))
-    ]
+    # The first part's sound ends early, and the second's overhangs.
+    lengths = (0.7, 1.05, 1)
+    parts = []
+    for index, (start, length) in enumerate(zip(starts, lengths, strict=True)):
+        path = tmp_path / f"{index}{source_ending}"
+        sound = Sound("ac3", samples=tones(1, length))
+        parts.append(make_clip(path, None, codec, sounds=[sound], start=start))
     output = rewrite(joined(tmp_path / f"in{source_ending}", *parts), ending)
     seen, heard = watch(output), listen(output, follow_timestamps=ending in (".mkv", ".ts"))
     assert seen.times - seen.times[0] == pytest.approx(np.arange(90) / 30, abs=0.002)
@@ -137,31 +131,24 @@ def test_an_edit_list_cuts_sound_and_picture_alike(tmp_path, codec, ending, cut)
         # A late start gave each track two edits. They become seconds 0 to 1, and frame `cut` to
         # the end.
         position = data.index(b"elst", position + 4)
-        edits = (
-            movie_scale,
-            first,
-            2**16,
-            (120 - cut) * movie_scale // 30,
-            first + cut * scale // 30,
-            2**16,
-        )
-        struct.pack_into(">6I", data, position + 12, *edits)
+        opening = (movie_scale, first, 2**16)
+        rest = ((120 - cut) * movie_scale // 30, first + cut * scale // 30, 2**16)
+        struct.pack_into(">6I", data, position + 12, *opening, *rest)
     source.write_bytes(data)
     output = rewrite(source, ending)
     seen = watch(output)
-    assert (len(seen.times), *(seen.flashes - seen.times[0])) == pytest.approx(
-        (150 - cut, 4 - cut / 30), abs=0.002
-    )
+    assert len(seen.times) == 150 - cut
+    assert seen.flashes - seen.times[0] == pytest.approx([4 - cut / 30], abs=0.002)
     assert listen(output, follow_timestamps=True).beeps == pytest.approx(seen.flashes, abs=0.025)
 
 
 @pytest.mark.parametrize("ending", [".mp4", ".avi"])
 @pytest.mark.parametrize("start", [5000, 2**33 / 90000 - 0.5])
 def test_a_late_or_wrapping_clock_starts_at_zero(tmp_path, ending, start):
-    with av.open(
-        str(rewrite(make_clip(tmp_path / "in.ts", sounds=[Sound()], start=start), ending))
-    ) as output:
-        assert (output.streams.video[0].frames, sum(1 for _ in output.decode(video=0))) == (30, 30)
+    source = make_clip(tmp_path / "in.ts", sounds=[Sound()], start=start)
+    with av.open(str(rewrite(source, ending))) as output:
+        assert output.streams.video[0].frames == 30
+        assert sum(1 for _ in output.decode(video=0)) == 30
         assert output.duration / av.time_base == pytest.approx(1, abs=0.05)
 
 
@@ -182,9 +169,8 @@ def test_a_variable_rate_stays_in_step_where_only_whole_frames_count(tmp_path, e
 @pytest.mark.parametrize(("source_ending", "ending"), [(".ts", ".mp4"), (".mp4", ".avi")])
 def test_a_long_still_under_running_sound_is_no_join(tmp_path, source_ending, ending):
     stamps = [20 * index + 600 * 14 * (index >= 10) for index in range(30)]
-    source = make_clip(
-        tmp_path / f"in{source_ending}", stamps=stamps, sounds=[Sound(samples=tones(1, 15, [14.5]))]
-    )
+    sound = Sound(samples=tones(1, 15, [14.5]))
+    source = make_clip(tmp_path / f"in{source_ending}", stamps=stamps, sounds=[sound])
     output = rewrite(source, ending)
     assert listen(output).beeps == pytest.approx(watch(output).flashes, abs=0.025)
 
@@ -193,12 +179,10 @@ def test_a_long_still_under_running_sound_is_no_join(tmp_path, source_ending, en
     "layout", ["3.0", "quad", "5.0(side)", "5.1(side)", "6.1", "7 channels", "7.1", "9 channels"]
 )
 def test_opus_keeps_each_channel_in_its_place(tmp_path, caplog, layout):
-    peaks, _ = listen(
-        rewrite(make_clip(tmp_path / "in.mov", sounds=[Sound("pcm_s16le", layout)]), ".webm")
-    ).strongest_tones()
-    assert peaks == pytest.approx(
-        [tone_of(channel) for channel in range(av.AudioLayout(layout).nb_channels)], abs=10
-    )
+    source = make_clip(tmp_path / "in.mov", sounds=[Sound("pcm_s16le", layout)])
+    peaks, _ = listen(rewrite(source, ".webm")).strongest_tones()
+    channels = av.AudioLayout(layout).nb_channels
+    assert peaks == pytest.approx([tone_of(channel) for channel in range(channels)], abs=10)
     assert "labelled" not in caplog.text
 
 
@@ -224,13 +208,12 @@ def test_the_timecode_follows_the_start(tmp_path, caplog, ending):
             for stream in output.streams
             for key, value in stream.metadata.items()
         }
-    assert (tags["timecode"], "timecode" in caplog.text.partition("in.mov")[2]) == (
-        "01:02:03:19",
-        False,
-    )
-    assert (
-        "cannot hold: reel name" in caplog.text if ending == ".mp4" else tags["reel_name"] == "A001"
-    )
+    assert tags["timecode"] == "01:02:03:19"
+    assert "timecode" not in caplog.text.partition("in.mov")[2]
+    if ending == ".mp4":
+        assert "cannot hold: reel name" in caplog.text
+    else:
+        assert tags["reel_name"] == "A001"
 
 
 @pytest.mark.parametrize(

@@ -30,12 +30,11 @@ def filmed(xs, seed=0):
     """A flat world through a window that follows `xs`, with whole pixels of shake."""
     world = make_scene(1, (260, 1400), 1, shake=0, movers=0).frame(0)
     jolts = np.random.default_rng(seed).integers(-5, 6, (len(xs), 2))
-    return np.stack(
-        [
-            world[40 + dy :, 40 + int(x) + dx :][: SIZE[0], : SIZE[1]]
-            for x, (dx, dy) in zip(xs, jolts, strict=True)
-        ]
-    )
+    frames = []
+    for x, (dx, dy) in zip(xs, jolts, strict=True):
+        top, left = 40 + dy, 40 + int(x) + dx
+        frames.append(world[top : top + SIZE[0], left : left + SIZE[1]])
+    return np.stack(frames)
 
 
 def test_known_shake_is_removed_at_full_frame(shaky, steady):
@@ -54,24 +53,20 @@ def test_the_same_input_gives_the_same_output(shaky, steady):
 
 
 def test_render_fills_the_border_with_the_true_scene(scene, shaky):
-    warps = np.stack(
-        [
-            cv2.perspectiveTransform(identity_warps(1)[0], np.linalg.inv(each))
-            for each in scene.shake
-        ]
-    )
+    pixels = identity_warps(1)[0]
+    inverses = [np.linalg.inv(camera) for camera in scene.shake]
+    warps = np.stack([cv2.perspectiveTransform(pixels, inverse) for inverse in inverses])
     outside = ((warps < -1) | (warps > SIZE[::-1])).any(-1)
     assert outside.mean() > 0.02
     assert psnr(ovs_jax.render(shaky, warps)[outside], scene.steady().frames()[outside]) > 31
 
 
 def test_the_trained_presets_draw_a_truer_border_than_the_formula():
-    frames = make_scene(
-        11, (260, 400), 16, shake=0.015, pan=(1.5, 0), parallax=1, movers=5
-    ).frames()
-    fast, standard, best = (
-        true_border(frames, load_model(name))["OVS*"] for name in ("fast", "standard", "best")
-    )
+    scene = make_scene(11, (260, 400), 16, shake=0.015, pan=(1.5, 0), parallax=1, movers=5)
+    frames = scene.frames()
+    fast = true_border(frames, load_model("fast"))["OVS*"]
+    standard = true_border(frames, load_model("standard"))["OVS*"]
+    best = true_border(frames, load_model("best"))["OVS*"]
     assert fast["psnr"] + 1 < min(standard["psnr"], best["psnr"])
     assert min(standard["border_sharpness"], best["border_sharpness"]) > 0.75
 
@@ -120,9 +115,9 @@ def test_what_no_frame_saw_takes_the_nearest_pixel(shaky):
 
 
 def test_a_pan_keeps_an_even_speed_from_first_frame_to_last():
-    moves = shifts(
-        stabilize_fast(filmed(4 * np.arange(140)))
-    )  # Long enough to be planned in several parts.
+    # The clip is long enough to be planned in several parts.
+    frames = filmed(4 * np.arange(140))
+    moves = shifts(stabilize_fast(frames))
     np.testing.assert_allclose(moves, np.broadcast_to((-4, 0), moves.shape), atol=0.5)
 
 
@@ -151,9 +146,9 @@ def test_most_shake_is_removed_behind_a_large_subject():
     subject = make_scene(7, (136, 176), 1).frame(0)[::-1]
     for t, frame in enumerate(frames):
         frame[8:144, 10 + 5 * t :][:, :176] = subject
-    before, after = (
-        np.abs(shifts(clip[:, 156:])).mean() for clip in (frames, stabilize_fast(frames))
-    )
+    output = stabilize_fast(frames)
+    before = np.abs(shifts(frames[:, 156:])).mean()
+    after = np.abs(shifts(output[:, 156:])).mean()
     assert after < 0.25 * before, (before, after)
 
 
@@ -174,9 +169,8 @@ def test_a_clip_with_nothing_to_remove_comes_out_as_it_went_in(shaky, kind):
         "featureless": np.full_like(shaky[:6], 90),
         "no smoothing": shaky[:6],
     }[kind]
-    np.testing.assert_array_equal(
-        ovs_jax.stabilize(frames, smoothing=0 if kind == "no smoothing" else None), frames
-    )
+    smoothing = 0 if kind == "no smoothing" else None
+    np.testing.assert_array_equal(ovs_jax.stabilize(frames, smoothing=smoothing), frames)
 
 
 def test_black_bars_stay_where_they_are(shaky, steady):
@@ -190,9 +184,8 @@ def test_the_border_takes_the_exposure_of_its_frame(scene, shaky, preset):
     frames[4] += 70
     canvas, mask = ovs_jax.expand(frames, pad=40, preset=preset)
     border = mask[4] & ~np.pad(np.ones(SIZE, bool), 40)
-    assert np.mean(canvas[4][border]) == pytest.approx(
-        np.mean(scene.frame(4, 40)[border] // 2 + 70), abs=1.5
-    )
+    truth = scene.frame(4, 40)[border] // 2 + 70
+    assert np.mean(canvas[4][border]) == pytest.approx(np.mean(truth), abs=1.5)
 
 
 @pytest.mark.parametrize(
@@ -233,22 +226,20 @@ def test_bad_arguments_are_named(shaky, call, message):
 def test_the_path_solver_matches_a_dense_solve():
     moves, count = np.random.default_rng(0).normal(size=(30, 2)) @ (1, 1j), 30
     motion = CameraMotion(np.ones(count, complex), moves, np.ones(count), np.ones(count, bool))
-    found = smooth(
-        motion, SmoothingScales.from_smoothing(4), np.zeros(count), Correction.none()
-    ).offset
-    bend, path = np.diff(np.eye(count), 2, axis=0), np.cumsum(moves)
-    np.testing.assert_allclose(
-        path - found, np.linalg.solve(np.eye(count) + 3.4**4 * bend.T @ bend, path), atol=1e-8
-    )
+    scales = SmoothingScales.from_smoothing(4)
+    found = smooth(motion, scales, np.zeros(count), Correction.none()).offset
+    bend = np.diff(np.eye(count), 2, axis=0)
+    path = np.cumsum(moves)
+    expected = np.linalg.solve(np.eye(count) + 3.4**4 * bend.T @ bend, path)
+    np.testing.assert_allclose(path - found, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_largest_rectangle_matches_a_search_of_all(seed):
     valid = np.random.default_rng(seed).random((7, 9)) < 0.85
     boxes = (valid[top:bottom, left:right] for top, bottom, left, right in np.ndindex(8, 8, 10, 10))
-    left, top, width, height = np.round(np.multiply(largest_rectangle(valid), (9, 7, 9, 7))).astype(
-        int
-    )
+    in_pixels = np.multiply(largest_rectangle(valid), (9, 7, 9, 7))
+    left, top, width, height = np.round(in_pixels).astype(int)
     assert valid[top : top + height, left : left + width].all()
     assert width * height == max(box.size for box in boxes if box.all())
 

@@ -34,17 +34,8 @@ OVERRIDES_OF_STORED_RUNS = {
 
 
 def arguments(clips, workdir, steps):
-    return [
-        "--config",
-        str(SMOKE),
-        "--data_dir",
-        str(clips),
-        "--workdir",
-        str(workdir),
-        "--steps",
-        str(steps),
-        "validate_every=2",
-    ]
+    paths = ["--config", str(SMOKE), "--data_dir", str(clips), "--workdir", str(workdir)]
+    return [*paths, "--steps", str(steps), "validate_every=2"]
 
 
 def saved(workdir, step, item="variables"):
@@ -70,19 +61,14 @@ def trained(four_clips, tmp_path_factory):
 @pytest.mark.parametrize("layout", ["eight devices", "two processes"])
 def test_the_update_does_not_depend_on_the_hardware(four_clips, trained, tmp_path, script, layout):
     clusters, devices = ([()], 8) if layout == "eight devices" else (loopback_pair(), 2)
-    for process in [
-        script("train.py", *arguments(four_clips, tmp_path, 2), *cluster, devices=devices)
-        for cluster in clusters
-    ]:
+    command = ["train.py", *arguments(four_clips, tmp_path, 2)]
+    processes = [script(*command, *cluster, devices=devices) for cluster in clusters]
+    for process in processes:
         finish(process)
     # Adam's moments hold the gradients. Its steps are their signs, which rounding flips near zero.
     for item, tolerance in (("optimizer", 1e-6), ("variables", 2e-4)):
         one, many = (saved(workdir, 2, item) for workdir in (trained.with_name("short"), tmp_path))
-        jax.tree.map(
-            lambda a, b, atol=tolerance: np.testing.assert_allclose(a, b, rtol=1e-3, atol=atol),
-            one,
-            many,
-        )
+        jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-3, atol=tolerance), one, many)
     assert np.abs(one["fine"]["params"]["refined_flow"]["kernel"]).max() > 1e-3
 
 
@@ -94,9 +80,8 @@ def test_a_killed_then_terminated_run_resumes_to_the_same_parameters(
     wait_for(tmp_path / "checkpoints/2", first)
     first.send_signal(signal.SIGKILL)
     finish(first, -signal.SIGKILL)
-    second = script(
-        "train.py", *arguments(four_clips, tmp_path, 1000), "validate_every=500", "log_every=1"
-    )
+    intervals = ("validate_every=500", "log_every=1")
+    second = script("train.py", *arguments(four_clips, tmp_path, 1000), *intervals)
     assert any("train:" in line for line in second.stdout)
     second.send_signal(signal.SIGTERM)
     stopped_at = int(finish(second, 143).rpartition("saved step ")[2].split()[0])
@@ -113,34 +98,24 @@ def test_resuming_refuses_another_experiment(four_clips, trained, capsys):
 
 def test_tensorboard_gets_scalars_and_pictures(trained):
     events = b"".join(path.read_bytes() for path in (trained / "tensorboard").iterdir())
-    assert all(
-        tag in events
-        for tag in (
-            b"train/loss",
-            b"train/data_wait",
-            b"validation/psnr",
-            b"validation/ssim",
-            b"PNG",
-        )
-    )
+    for tag in (b"train/loss", b"train/data_wait", b"validation/psnr", b"validation/ssim", b"PNG"):
+        assert tag in events
 
 
 def test_the_best_checkpoint_is_kept_and_is_the_one_that_loads(tmp_path):
     with open_checkpoints(tmp_path) as manager:
         for step, psnr in enumerate((20, 30, 25, None, 24, 23), 1):
             tree = {"step": np.array(step)}
-            checkpoints.save(
-                manager, State(step, tree, tree), load_train_config(SMOKE), psnr and {"psnr": psnr}
-            )
+            scores = None if psnr is None else {"psnr": psnr}
+            checkpoints.save(manager, State(step, tree, tree), load_train_config(SMOKE), scores)
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["2", "5", "6"]
     assert read_checkpoint(tmp_path).variables["step"] == 2
 
 
 def test_a_flow_runs_best_checkpoint_has_the_least_endpoint_error(tmp_path):
+    history = [{"psnr": 30}, {"endpoint": 2}, {"endpoint": 1}, {"endpoint": 3}, {"endpoint": 4}]
     with open_checkpoints(tmp_path) as manager:
-        for step, scores in enumerate(
-            [{"psnr": 30}, *({"endpoint": error} for error in (2, 1, 3, 4))], 1
-        ):
+        for step, scores in enumerate(history, 1):
             tree = {"step": np.array(step)}
             checkpoints.save(manager, State(step, tree, tree), load_train_config(SMOKE), scores)
     assert read_checkpoint(tmp_path).variables["step"] == 3
@@ -154,17 +129,8 @@ def test_a_workdir_and_its_export_stabilise_and_evaluate(trained, shaky, video, 
     np.testing.assert_array_equal(ovs_jax.stabilize(shaky[:12], weights=weights), output)
     assert shake(output) < 0.1 * shake(shaky[:12])
     # Other weights under the same name are evaluated anew.
-    options = [
-        "--nus_dir",
-        str(video),
-        "--out_dir",
-        str(tmp_path),
-        "--max_frames",
-        "3",
-        "--checkpoints",
-        str(weights),
-    ]
-    options += ["--preset", "fast"]
+    options = ["--nus_dir", str(video), "--out_dir", str(tmp_path), "--max_frames", "3"]
+    options += ["--checkpoints", str(weights), "--preset", "fast"]
     assert evaluate(options) == 0
     shutil.copy(ROOT / "tests/data/weights_v1.npz", weights)
     assert evaluate(options) == 0
@@ -182,10 +148,8 @@ def test_a_weights_file_never_runs_code_and_a_bad_one_is_named(trained, tmp_path
     newer = json.dumps({**json.loads(str(good["header.json"])), "version": 99})
     np.savez(tmp_path / "object.npz", **good, trap=np.array(Trap()))
     np.savez(tmp_path / "newer.npz", **{**good, "header.json": newer})
-    np.savez(
-        tmp_path / "partial.npz",
-        **{key: value for key, value in good.items() if "affinity" not in key},
-    )
+    incomplete = {key: value for key, value in good.items() if "affinity" not in key}
+    np.savez(tmp_path / "partial.npz", **incomplete)
     (tmp_path / "pickle.npz").write_bytes(pickle.dumps(Trap()))
     for name, cause in (
         ("object", "damaged"),
@@ -220,9 +184,8 @@ def test_a_run_from_before_the_presets_were_halved_trains_on_with_its_own_file(
     assert loop.train(config, four_clips, workdir)
     before, after = (read_model(workdir / "checkpoints" / step) for step in ("10", "12"))
     assert not after.config.fine.halved
-    old, new = (
-        model.variables["fine"]["params"]["refined_flow"]["kernel"] for model in (before, after)
-    )
+    old = before.variables["fine"]["params"]["refined_flow"]["kernel"]
+    new = after.variables["fine"]["params"]["refined_flow"]["kernel"]
     assert 0 < np.abs(new - old).max() < 3 * config.optimizer.learning_rate < np.abs(old).max()
 
 

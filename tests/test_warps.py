@@ -49,18 +49,17 @@ def test_matrices_draw_what_opencv_draws(shaky, matrix, convention, consumer, fl
 
 def test_a_matrix_made_at_another_size_means_the_same_view():
     half = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]])
-    np.testing.assert_allclose(
-        shown(half @ FORWARD @ np.linalg.inv(half), made_at=(90, 160)), shown(FORWARD), atol=0.01
-    )
+    at_half_size = half @ FORWARD @ np.linalg.inv(half)
+    np.testing.assert_allclose(shown(at_half_size, made_at=(90, 160)), shown(FORWARD), atol=0.01)
 
 
 @pytest.mark.parametrize("unit", ["its own pixels", "the frame's pixels"])
 def test_a_small_map_is_read_in_either_unit(unit):
     whole = cv2.perspectiveTransform(PIXELS, FORWARD)
     small = cv2.resize(whole, (80, 45))
-    np.testing.assert_allclose(
-        shown((small + 0.5) / 4 - 0.5 if unit[0] == "i" else small), whole, atol=0.02
-    )
+    if unit == "its own pixels":
+        small = (small + 0.5) / 4 - 0.5
+    np.testing.assert_allclose(shown(small), whole, atol=0.02)
 
 
 @pytest.mark.parametrize("shape", [SIZE, (32, 32)])
@@ -73,9 +72,8 @@ def test_grids_follow_the_definition_of_grid_sample(shape, align_corners):
         return np.dstack(np.meshgrid(*axes)) @ np.array([[0.9, 0.1], [-0.05, 1.1]]) + (0.02, -0.07)
 
     found = shown(affine_grid(*shape), "grid-corners" if align_corners else "grid")
-    np.testing.assert_allclose(
-        found, grid_sample_points(affine_grid(*SIZE), align_corners), atol=0.01
-    )
+    expected = grid_sample_points(affine_grid(*SIZE), align_corners)
+    np.testing.assert_allclose(found, expected, atol=0.01)
 
 
 def test_a_meshs_vertices_span_the_frame():
@@ -112,18 +110,14 @@ def test_bad_warps_are_named(shaky, warps, convention, message):
 def test_a_turned_warp_draws_the_turned_picture(shaky, turn):
     def draw(image, warp):
         size = np.array(image.shape[1::-1], np.float32)
-        return cv2.remap(
-            image,
-            identity_warps(1, image.shape[:2])[0] + dense(warp, image.shape[:2]) * size,
-            None,
-            1,
-        )
+        pixels = identity_warps(1, image.shape[:2])[0]
+        maps = pixels + dense(warp, image.shape[:2]) * size
+        return cv2.remap(image, maps, None, cv2.INTER_LINEAR)
 
     (warp,) = convert(FORWARD[None], SIZE)
-    assert (
-        psnr(draw(turn.image(shaky[0]).copy(), turn.flow(warp)), turn.image(draw(shaky[0], warp)))
-        > 50
-    )
+    turned_first = draw(turn.image(shaky[0]).copy(), turn.flow(warp))
+    drawn_first = turn.image(draw(shaky[0], warp))
+    assert psnr(turned_first, drawn_first) > 50
     np.testing.assert_array_equal(turn.inverse().flow(turn.flow(warp)), warp)
 
 
@@ -134,17 +128,11 @@ def test_our_warps_reproduce_the_result_and_map_its_points(shaky, tmp_path):
     warps = ovs_jax.load_warps(tmp_path / "warps.npz")
     np.testing.assert_array_equal(ovs_jax.render(frames, warps, preset="fast"), steady)
     maps, synthesized = warps.maps(3), warps.synthesized(3)
-    assert (
-        psnr(
-            cv2.remap(frames[3], maps, None, cv2.INTER_CUBIC)[50:-50, 20:-20],
-            steady[3, 50:-50, 20:-20],
-        )
-        > 45
-    )
+    drawn = cv2.remap(frames[3], maps, None, cv2.INTER_CUBIC)
+    assert psnr(drawn[50:-50, 20:-20], steady[3, 50:-50, 20:-20]) > 45
     assert 0 < synthesized.mean() < 0.1
-    np.testing.assert_array_equal(
-        synthesized[30:-30], (np.abs(maps - (159.5, 119.5)) > (160, 90)).any(-1)[30:-30]
-    )
+    outside = (np.abs(maps - (159.5, 119.5)) > (160, 90)).any(-1)
+    np.testing.assert_array_equal(synthesized[30:-30], outside[30:-30])
     np.testing.assert_allclose(warps.to_input(3, (200, 100)), maps[100, 200], atol=1e-3)
     np.testing.assert_allclose(warps.to_output(3, maps[100, 200]), (200, 100), atol=1e-3)
     with pytest.raises(ovs_jax.InputError, match="another clip"):
@@ -232,22 +220,16 @@ def test_the_command_line_saves_and_applies_warps(video, tmp_path, capsys):
     def run(*arguments):
         return main([*map(str, arguments), "--preset", "fast", "--overwrite", "-q"])
 
-    assert (
-        run("stabilize", video, "-o", tmp_path / "a.mp4", "--save-warps", tmp_path / "w.npz") == 0
-    )
-    assert run("render", video, "-o", tmp_path / "b.mp4", "--warps", tmp_path / "w.npz") == 0
+    warps_file = tmp_path / "w.npz"
+    assert run("stabilize", video, "-o", tmp_path / "a.mp4", "--save-warps", warps_file) == 0
+    assert run("render", video, "-o", tmp_path / "b.mp4", "--warps", warps_file) == 0
     assert (tmp_path / "a.mp4").read_bytes() == (tmp_path / "b.mp4").read_bytes()
     # The file also fits the same clip as arrays.
-    assert (
-        len(
-            ovs_jax.render(
-                open_source(video).rgb(), ovs_jax.load_warps(tmp_path / "w.npz"), preset="fast"
-            )
-        )
-        == 12
-    )
+    frames = open_source(video).rgb()
+    warps = ovs_jax.load_warps(warps_file)
+    assert len(ovs_jax.render(frames, warps, preset="fast")) == 12
     np.save(tmp_path / "short.npy", [np.eye(3)] * 11)
-    with np.load(tmp_path / "w.npz") as file:
+    with np.load(warps_file) as file:
         newer = json.dumps({**json.loads(str(file["header.json"])), "version": 99})
         np.savez(tmp_path / "newer.npz", **{**file, "header.json": newer})
     for name, cause in (
@@ -280,20 +262,19 @@ def test_refill_gives_the_same_path_at_full_frame(scene, shaky, kind):
         bend = 0 if kind == "black borders" else 1.5 * np.sin(PIXELS[..., ::-1] / 60 + t / 2)
         maps = cv2.perspectiveTransform(np.float32(output + bend), np.linalg.inv(camera))
         results.append(cv2.remap(frame, maps, None, cv2.INTER_CUBIC))
-    smaller = (
-        results if kind == "black borders" else [cv2.resize(each, (256, 192)) for each in results]
-    )
+    smaller = results
+    if kind != "black borders":
+        smaller = [cv2.resize(result, (256, 192)) for result in results]
     output = ovs_jax.refill(frames, smaller, preset="fast")
     scores = score(frames, output)
     assert (scores["cropping"], scores["holes"]) == pytest.approx((1, 0), abs=0.01)
     assert scores["jitter"] < 1.1 * score(frames, results)["jitter"] + 0.02
     # The bend, which no homography holds, is there too.
     corner = np.s_[:, 30:80, 40:140]
-    expected = (
-        0 * shifts(output)
-        if kind == "black borders"
-        else shifts(np.array(results)[:, 18:78, 16:136]) / 1.2
-    )
+    if kind == "black borders":
+        expected = 0 * shifts(output)
+    else:
+        expected = shifts(np.array(results)[:, 18:78, 16:136]) / 1.2
     np.testing.assert_allclose(shifts(output[corner]), expected, atol=0.3)
 
 
@@ -302,22 +283,10 @@ def test_refill_refuses_videos_that_do_not_correspond(video, shaky, tmp_path, ca
         ("other", 255 - shaky[:12, ::-1], "match no part"),
         ("short", shaky[:9], "after 9"),
     ):
-        write_rgb(np.ascontiguousarray(frames), tmp_path / f"{name}.mp4")
-        assert (
-            main(
-                [
-                    "refill",
-                    str(video),
-                    str(tmp_path / f"{name}.mp4"),
-                    "-o",
-                    str(tmp_path / "out.mp4"),
-                ]
-            )
-            == 1
-        )
-        assert all(
-            text in error
-            for error in [capsys.readouterr().err]
-            for text in ("do not correspond", cause)
-        )
+        stabilized = tmp_path / f"{name}.mp4"
+        write_rgb(np.ascontiguousarray(frames), stabilized)
+        assert main(["refill", str(video), str(stabilized), "-o", str(tmp_path / "out.mp4")]) == 1
+        error = capsys.readouterr().err
+        assert "do not correspond" in error
+        assert cause in error
     assert not (tmp_path / "out.mp4").exists()
