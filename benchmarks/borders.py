@@ -4,18 +4,15 @@ python benchmarks/borders.py CLIPS [--max_frames N] [--rows NAME ...] [--only CA
 """
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from ovs_jax.cli.cache import cache_compiled_code
-from ovs_jax.config import Config
 from ovs_jax.evaluation.dataset import find_clips
 from ovs_jax.evaluation.table import Table, as_text, format_number
 from ovs_jax.evaluation.true_border import FRAMES, true_borders
 from ovs_jax.metrics.per_frame import WIDTH
-from ovs_jax.settings import build
 from ovs_jax.types import Model
 from ovs_jax.video.source import open_source
 from ovs_jax.weights.load import load_model
@@ -32,10 +29,9 @@ ABLATIONS = {
 
 def load_row(name: str) -> Model:
     """Returns the model of a preset, or of an ablation."""
-    if name not in ABLATIONS:
-        return load_model(name)
-    config, variables = load_model("standard")
-    return load_model(Model(build(Config, asdict(config), ABLATIONS[name]), variables))
+    if name in ABLATIONS:
+        return load_model("standard", settings=ABLATIONS[name])
+    return load_model(name)
 
 
 def main() -> None:

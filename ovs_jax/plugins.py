@@ -3,6 +3,7 @@
 A config or a weights file holds only a plugin's name. Nothing is ever imported by that name.
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -28,7 +29,9 @@ class AffinityModel(Protocol):
     def __call__(self, inputs: Array, train: bool) -> tuple[Array, Array]:
         """Maps Eq. 3's inputs (N, H, W, 15) to affinities (N, H, W, taps) and a flow (N, H, W, 2).
 
-        They are added to uniform affinities and to the reversed flow, which is in pixels.
+        `alignment.affinity.network_input` gives the order of the inputs, whose flows are in cells
+        of the grid. The outputs are added to uniform affinities and to the reversed flow. The
+        output flow is in analysis pixels, and is converted before it is added.
         """
 
 
@@ -43,11 +46,13 @@ LOSSES: dict[str, Loss] = {}
 
 def register_flow_network(name: str, module: Callable[..., FlowNetwork]) -> None:
     """Registers a class of Flax module, for `fine.flow_network: {plugin: NAME}`."""
+    _check_is_class(name, module)
     register(FLOW_NETWORKS, name, module, module)
 
 
 def register_affinity_model(name: str, module: Callable[..., AffinityModel]) -> None:
     """Registers a class of Flax module, for `fine.network: {plugin: NAME}`."""
+    _check_is_class(name, module)
     register(AFFINITY_MODELS, name, module, module)
 
 
@@ -70,3 +75,9 @@ def find_plugin(registry: dict[str, T], name: str, kind: str) -> T:
         advice = "name the file or module that registers it with --plugin, or import it first"
         raise InputError(f"no {kind} is registered as {name!r}; {advice}")
     return registry[name]
+
+
+def _check_is_class(name: str, module: object) -> None:
+    if not (isinstance(module, type) and dataclasses.is_dataclass(module)):
+        advice = "its fields are set by `options` in the config"
+        raise InputError(f"register {name!r} as a class of Flax module, not an instance; {advice}")

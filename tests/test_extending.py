@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 
+import flax.linen as nn
 import numpy as np
 import pytest
 
@@ -17,6 +18,7 @@ from ovs_jax.stabilizers import STABILIZERS
 from ovs_jax.types import Model
 from ovs_jax.weights.file import write_weights
 from ovs_jax.weights.load import load_model
+from ovs_jax.weights.networks import check_variables, networks
 from tests.support import ROOT, shake
 
 PROGRAMS = {"train.py": train.main, "evaluate.py": evaluate.main, "ovs-jax": main.main}
@@ -47,7 +49,7 @@ def test_the_documented_parts_train_export_and_evaluate(tmp_path, video, shaky, 
     (tmp_path / "configs").symlink_to(ROOT / "configs")
     digest_before = source.source_digest()
     for line in code_block("sh").replace("\\\n", "").splitlines():
-        program, *arguments = shlex.split(line.removeprefix("python ").replace("CLIPS", str(video)))
+        program, *arguments = shlex.split(line.removeprefix("python ").replace("CLIP", str(video)))
         assert PROGRAMS[program](arguments) == 0, capsys.readouterr()
     assert "roughness" in capsys.readouterr().out
     assert source.source_digest() != digest_before
@@ -98,3 +100,43 @@ def test_a_wrong_plugin_gets_one_line(tmp_path, capsys, arguments, message):
     assert train.main([*common, *arguments.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+class Transposed(nn.Module):
+    @nn.compact
+    def __call__(self, first, second):
+        return nn.Dense(2)(first).transpose(0, 3, 1, 2)
+
+
+class Normalized(nn.Module):
+    @nn.compact
+    def __call__(self, first, second):
+        return nn.BatchNorm(use_running_average=False)(first)[..., :2]
+
+
+@pytest.mark.parametrize(
+    ("setting", "module", "message"),
+    [
+        ("flow_network", Transposed, r"must return \(N, H, W, 2\).*\(1, 2, 64, 64\)"),
+        ("flow_network", Normalized, "parameters only, not batch_stats"),
+        ("network", Transposed, r"must return a tuple of \(N, H, W, taps\)"),
+    ],
+)
+def test_a_network_that_breaks_its_protocol_is_refused(setting, module, message):
+    ovs_jax.register_flow_network("mine", module)
+    ovs_jax.register_affinity_model("mine", module)
+    config = Config(fine=FineConfig(**{setting: PluginConfig("mine")}))
+    (network,) = networks(config).values()
+    with pytest.raises(ovs_jax.InputError, match=message):
+        check_variables("mine", network, {}, "nowhere")
+
+
+def test_an_instance_cannot_be_registered_for_its_class():
+    with pytest.raises(ovs_jax.InputError, match="not an instance"):
+        ovs_jax.register_flow_network("mine", Transposed())
+
+
+def test_a_setting_of_none_switches_a_network_off():
+    config, variables = load_model("standard", settings={"fine.network": None})
+    assert config.fine.network is None
+    assert set(variables) == {"fusion"}

@@ -15,4 +15,7 @@ The modules, in the paper's order:
 
 Eq. 16-18 are in `training.stages.fine`. Two more are not from the paper: `lightweight` has the fast
 presets' stand-ins for its networks, and `batching` runs the aligner over a stream of pairs.
+
+Only the `paper` preset runs `extrapolate` and `iterative`. The others stop at Eq. 12: they align
+each frame once, to the *next* one as its neighbour, and `chained/` draws borders from those flows.
 """

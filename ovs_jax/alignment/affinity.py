@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -49,7 +50,10 @@ def predict_affinities(
 
 
 def network_input(inputs: FineInputs) -> Array:
-    """Stacks Eq. 3's inputs as (..., rows, columns, 15), with zeros where a picture is empty."""
+    """Stacks Eq. 3's inputs as (..., rows, columns, 15), with zeros where a picture is empty.
+
+    Each picture has three channels, each flow two, in cells, and each mask and edge map one.
+    """
     channels = [
         (inputs.reference - _IMAGENET_MEAN) / _IMAGENET_STD * inputs.reference_mask,
         (inputs.aligned - _IMAGENET_MEAN) / _IMAGENET_STD * inputs.aligned_mask,
@@ -73,6 +77,7 @@ def run_affinity_model(
     batch = stacked.reshape(-1, *stacked.shape[-3:])
     mutable = ["batch_stats"] if is_training else []
     (affinity, flow), state = model.apply(variables["fine"], batch, is_training, mutable=mutable)
+    chex.assert_shape([affinity, flow], (*batch.shape[:-1], None))
     grid = stacked.shape[:-1]
     # The head predicts pixels, so that a step of Adam moves it little on a grid of any stride.
     flow_in_cells = flow.reshape(*grid, 2) / config.canvas.stride

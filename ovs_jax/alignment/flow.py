@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import chex
 import jax.numpy as jnp
 from jax import Array
 
@@ -49,6 +50,7 @@ def estimate_flow(reference: View, aligned: View, variables: Variables, config: 
     first = (reference.image * both).reshape(-1, rows, columns, 3)
     second = (aligned.image * both).reshape(-1, rows, columns, 3)
     flow = models.flow_network(config).bind(variables["flow"])(first, second)
+    chex.assert_shape(flow, (len(first), rows, columns, 2))
     return flow.astype(jnp.float32).reshape(*batch, rows, columns, 2)
 
 

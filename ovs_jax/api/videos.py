@@ -93,7 +93,7 @@ def stabilize_video(
     video = open_for_warping(source, start, end)
     controls = read_options(options)
     unwatched = video.clip()
-    clip = _with_progress(video, progress)
+    clip = _with_progress(_shared_reading(video), video.count, progress)
     journal = Journal(keep_warps=save_warps is not None)
 
     def with_journal(records: Records) -> Records:
@@ -142,7 +142,7 @@ def render_video(
     # A header's count is not exact, so only a gross mismatch is refused before the frames are read.
     if video.count and abs(len(warps) - video.count) > 10 + video.count / 2:
         raise InputError(f"there are {len(warps)} warps for about {video.count} frames")
-    clip = _with_progress(video, progress)
+    clip = _with_progress(_shared_reading(video), video.count, progress)
     encode = partial(_write, video=video, size=clip.size, output=output, encoding=encoding)
     return render_given(clip, warps, load_model(preset, weights), convention, made_at, encode)
 
@@ -162,7 +162,7 @@ def refill_video(
     _check_outputs([output], (source, stabilized, weights), overwrite)
     video = open_for_warping(source)
     other = open_source(stabilized).clip()
-    clip = _with_progress(video, progress, readings=3)
+    clip = _with_progress(_shared_reading(video), video.count, progress, readings=3)
     encode = partial(_write, video=video, size=clip.size, output=output, encoding=encoding)
     return refill_clip(clip, other, load_model(preset, weights), encode)
 
@@ -182,7 +182,7 @@ def expand_video(
     _check_outputs([output], (source, weights), overwrite)
     video = open_for_warping(source)
     pad = check_pad(pad, video.size)
-    clip = _with_progress(video, progress)
+    clip = _with_progress(_shared_reading(video), video.count, progress)
     controls = Controls(load_model(preset, weights), pad=pad)
     size = (video.size[0] + 2 * pad, video.size[1] + 2 * pad)
     encode = partial(_write, video=video, size=size, output=output, encoding=encoding)
@@ -205,24 +205,29 @@ def _doubled_width(clip: Clip) -> Size:
     return (2 * height, width) if clip.orientation.swaps_axes else (height, 2 * width)
 
 
-def _with_progress(video: Source, progress: Progress | None, readings: int = 2) -> Clip:
-    """Returns a video as a clip, each of whose `readings` counts as an equal share of the work.
-
-    If the frames between two readings are small enough to keep, they are decoded only once.
-    """
-    if progress is not None and not callable(progress):
-        expected = "a function of the work done and the total"
-        raise InputError(f"progress must be {expected}, not {progress!r}")
+def _shared_reading(video: Source) -> Clip:
+    """Returns a video as a clip that is decoded only once, if its look-ahead fits in memory."""
     clip = video.clip()
     lead = round(_LEAD_SECONDS * video.rate) + _LEAD_FRAMES
     planes = pixels.black_frame(video.size, video.coding).planes
-    lead_bytes = lead * sum(plane.buffer_size for plane in planes)
-    read = read_once(clip.frames, lead) if lead_bytes <= _MOST_KEPT_BYTES else clip.frames
+    if lead * sum(plane.buffer_size for plane in planes) > _MOST_KEPT_BYTES:
+        return clip
+    return dataclasses.replace(clip, frames=read_once(clip.frames, lead))
+
+
+def _with_progress(
+    clip: Clip, frame_count: int | None, progress: Progress | None, readings: int = 2
+) -> Clip:
+    """Returns a clip, each of whose `readings` counts as an equal share of the work."""
+    if progress is None:
+        return clip
+    if not callable(progress):
+        expected = "a function of the work done and the total"
+        raise InputError(f"progress must be {expected}, not {progress!r}")
 
     def frames() -> Iterator[Frame]:
-        for frame in read():
-            if progress:
-                progress(1 / readings, video.count)
+        for frame in clip.frames():
+            progress(1 / readings, frame_count)
             yield frame
 
     return dataclasses.replace(clip, frames=frames)

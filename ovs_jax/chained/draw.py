@@ -48,7 +48,7 @@ def draw(
         window: The links and thumbnails of the same frames.
         key_rows: `SamplePoints.rows`, from `layout.locate`.
         border: From `plan.plan_border`.
-        blacks: (planes,), the value of a pixel that no frame saw. NaN takes the nearest seen one.
+        blacks: (planes,), the value of a pixel that no frame saw, if `synthesis.fill` is off.
         layouts: From `layout.plane_layouts`.
         canvas: The canvas.
         config: The pipeline's settings.
@@ -73,8 +73,9 @@ def draw(
             means, is_seen = mix_tiles(rings, points, sources, layout)
             origins = jnp.stack([row, column], -1) * np.array(layout.tile)
             in_reference = depth_inside(jnp.stack(points, -1), *layout.size) >= 0
-            for plane, mean in zip(layout.planes, means, strict=True):
-                pixels = jnp.where(is_seen | jnp.isnan(blacks[plane]), mean, blacks[plane])
+            for plane, pixels in zip(layout.planes, means, strict=True):
+                if not config.synthesis.fill:
+                    pixels = jnp.where(is_seen, pixels, blacks[plane])
                 pixels = quantized(pixels, rings[plane].dtype, layout.peak)
                 from_reference = _read_tiles(planes[plane], origins, layout)
                 pixels = jnp.where(in_reference, from_reference, pixels)

@@ -64,11 +64,15 @@ def learned_fusion(
     depth = depth_inside(sources.position, *canvas.size)
     source_weight = normalize_weights(sources.weight * visibility(depth))
 
+    # The reference sees the anchor, so there it is the target. It is the first source.
     only_reference = jnp.ones(1)
+    against_reference = picture_cues(window, slot, anchors, only_reference, canvas)
+    # It does not see the point itself, so there the target is the mean of the sources.
+    against_each_other = picture_cues(window, slot, sources.position, source_weight, canvas)
     cues = join_cues(
         track_cues(window, sources, tracks, canvas, reach),
-        picture_cues(window, slot, anchors, only_reference, canvas),
-        picture_cues(window, slot, sources.position, source_weight, canvas),
+        against_reference,
+        against_each_other,
         Cues(scalars=[source_weight], displacements=[]),
     )
     correction = _run_network(cues, source_weight, tracks[0, 0], variables, canvas, config)

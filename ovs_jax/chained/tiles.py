@@ -122,6 +122,9 @@ def _choose_by_vote(
 ) -> tuple[Array, Array, SourceAdjustment]:
     """Chooses for each tile the frames with the most votes from its corners.
 
+    Each corner has chosen a few frames of its own. With two sources, corners that chose (3, 5),
+    (3, 5), (3, 7) and (5, 3) give the tile frames 3 and 5, and the third corner lacks frame 5.
+
     Returns:
         The frames (sources, tiles); 1 for those that any corner chose, and else 0,
         (sources, 1, tiles); and their adjustment, with (4, tiles) in place of its axis of points.
@@ -149,14 +152,16 @@ def _choose_by_vote(
         """Returns the corners' rows, as (tile's sources, 4, tiles, channels)."""
         values = fetch(table)
         matches = (is_same[:, source] * values[source] for source in range(source_count))
-        matched = jnp.asarray(sum(matches))
-        total_where_missing = (1 - is_chosen) * matched.sum(1, keepdims=True)
-        return matched + total_where_missing / jnp.maximum(is_chosen.sum(1, keepdims=True), 1)
+        matched = jnp.asarray(sum(matches))  # It is 0 at a corner that lacks the frame.
+        choosers = jnp.maximum(is_chosen.sum(1, keepdims=True), 1)
+        mean_of_choosers = matched.sum(1, keepdims=True) / choosers
+        return matched + (1 - is_chosen) * mean_of_choosers
 
-    offset, displacement, *scalars = jax.tree.map(for_tile_sources, corners.adjustment)
-    scalars = jax.tree.map(lambda values: values[..., 0], scalars)
+    with_channels = jax.tree.map(for_tile_sources, corners.adjustment)
+    scalars = jax.tree.map(lambda values: values[..., 0], with_channels)
+    vectors = {"offset": with_channels.offset, "displacement": with_channels.displacement}
     has_votes = is_chosen[..., 0].max(1, keepdims=True)
-    return frame, has_votes, SourceAdjustment(offset, displacement, *scalars)
+    return frame, has_votes, scalars._replace(**vectors)
 
 
 def _to_nodes(values: Array, config: Config) -> Array:

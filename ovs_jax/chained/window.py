@@ -40,13 +40,13 @@ def make_thumbnails(frame: Planes, levels: Levels, canvas: Canvas, config: Confi
 
     The formula needs one level of planes. The network needs three of them, and two of grey.
     """
-    fine = thumbnail(frame, canvas.size)
+    large = thumbnail(frame, canvas.size)
     if config.fusion.network is None:
-        return Thumbnails(planes=(fine,), gray=())
-    medium = np.atleast_3d(_next_level(fine))
-    coarse = np.atleast_3d(_next_level(medium))
-    gray = cv2.cvtColor(to_rgb(fine, levels), cv2.COLOR_RGB2GRAY)
-    return Thumbnails(planes=(fine, medium, coarse), gray=(gray, _next_level(gray)))
+        return Thumbnails(planes=(large,), gray=())
+    medium = np.atleast_3d(_next_level(large))
+    small = np.atleast_3d(_next_level(medium))
+    gray = cv2.cvtColor(to_rgb(large, levels), cv2.COLOR_RGB2GRAY)
+    return Thumbnails(planes=(large, medium, small), gray=(gray, _next_level(gray)))
 
 
 def frame_slots(window: FrameWindow, frame: ArrayLike, reach: int) -> Array:

@@ -95,19 +95,21 @@ def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: 
         overlap = cv2.remap(neighbor.mask, points, None, cv2.INTER_NEAREST) & reference.mask
         return warped, overlap
 
-    coarse_points = cv2.perspectiveTransform(_cached_pixel_grid(height, width), homography)
-    coarse_image, coarse_overlap = warp_neighbor(coarse_points)
+    # "planar" is the neighbour under the homography alone, and "flowed" adds DIS's flow to that.
+    planar_points = cv2.perspectiveTransform(_cached_pixel_grid(height, width), homography)
+    planar_image, planar_overlap = warp_neighbor(planar_points)
 
-    dis_flow = _dis_flow(reference.image, coarse_image, coarse_overlap)
+    dis_flow = _dis_flow(reference.image, planar_image, planar_overlap)
     residual = cv2.resize(dis_flow, (width // stride, height // stride))
     offsets = cv2.transform(residual, homography[:2, :2])  # In the neighbour's pixels.
-    fine_image, fine_overlap = warp_neighbor(coarse_points + cv2.resize(offsets, (width, height)))
+    flowed_points = planar_points + cv2.resize(offsets, (width, height))
+    flowed_image, flowed_overlap = warp_neighbor(flowed_points)
 
-    texture = _measure_texture(reference, coarse_overlap & fine_overlap, stride)
-    coarse = _measure_mismatch(coarse_image, reference.image, texture, stride)
-    fine = _measure_mismatch(fine_image, reference.image, texture, stride)
-    improved = _is_improved(coarse, fine, stride)
-    mismatch = _Mismatch(*np.where(improved, fine, coarse))
+    texture = _measure_texture(reference, planar_overlap & flowed_overlap, stride)
+    planar = _measure_mismatch(planar_image, reference.image, texture, stride)
+    flowed = _measure_mismatch(flowed_image, reference.image, texture, stride)
+    improved = _is_improved(planar, flowed, stride)
+    mismatch = _Mismatch(*np.where(improved, flowed, planar))
     return _lucas_kanade_step(residual * improved[..., None], texture, mismatch, stride)
 
 

@@ -106,6 +106,9 @@ def normalize(affinity: Array) -> Array:
     The off-centre weights keep their signs, and their absolute values sum to at most `CAP`. The
     centre's own affinity is ignored, since its weight is what the others leave.
 
+    This departs from Eq. 7 as printed, which divides by the signed sum. That can be 0, and would
+    not give Eq. 11's contraction. docs/method.md lists each such reading.
+
     Args:
         affinity: (taps, ..., H, W).
 

@@ -87,7 +87,7 @@ def _stabilizer_settings(given: dict[str, Any]) -> dict[str, Any]:
         if name not in (None, "tripod"):
             raise InputError("tripod is a stabilizer of its own; choose one or the other")
         name = "tripod"
-    settings = {"stabilizer.name": name}
+    settings: dict[str, Any] = {} if name is None else {"stabilizer.name": name}
     for option, value in given.items():
         if option.startswith("smoothing"):
             seconds = check_number(option, value, 0, MOST_SMOOTHING)

@@ -17,6 +17,9 @@ def decode(clip: Clip, framing: Framing) -> Records:
 
 
 def with_pixels(records: Iterable[FrameRecord], clip: Clip) -> Records:
-    """Reads the clip again, to give the records back the pixels that analysis dropped."""
+    """Gives the records back the pixels that analysis dropped, from a second reading of the clip.
+
+    `api.videos` serves that reading from memory where the frames are small.
+    """
     for record, frame in zip(records, clip.frames(), strict=True):
         yield record._replace(frame=frame)

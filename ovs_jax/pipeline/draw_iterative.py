@@ -1,6 +1,7 @@
 """Draws a stream of frames by the paper's schedule, with borders from its expanded canvases."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import jax.numpy as jnp
 from jax import Array
@@ -21,6 +22,7 @@ from ovs_jax.runtime.streams import zip_results
 def draw_iterative(records: Iterable[FrameRecord], setup: DrawingSetup) -> Iterator[Drawn]:
     """Yields each frame's output, on the device."""
     layouts, blacks, levels, canvas, model = setup
+    unseen_values = [None if model.config.synthesis.fill else black for black in blacks]
 
     def expand(records: Records) -> Iterator[Expanded]:
         frames = ((record.picture, bool(record.motion.link.connected)) for record in records)
@@ -29,13 +31,10 @@ def draw_iterative(records: Iterable[FrameRecord], setup: DrawingSetup) -> Itera
     for record, (image, seen, _) in zip_results(expand, records):
         stored = store_planes(record.picture)
         located = locate(record.move.warp, layouts, canvas)
-        groups = [
-            [
-                draw_plane(stored[k], key_rows, image[..., k], seen, blacks[k], layout, canvas)
-                for k in layout.planes
-            ]
-            for layout, key_rows in zip(layouts, located.rows, strict=True)
-        ]
+        groups = []
+        for layout, key_rows in zip(layouts, located.rows, strict=True):
+            draw = partial(draw_plane, key_rows=key_rows, seen=seen, layout=layout, canvas=canvas)
+            groups.append([draw(stored[k], image[..., k], unseen_values[k]) for k in layout.planes])
         planes, unseen_masks = zip(*in_plane_order(layouts, groups), strict=True)
         yield list(planes), unseen_masks[0]
 
@@ -43,10 +42,10 @@ def draw_iterative(records: Iterable[FrameRecord], setup: DrawingSetup) -> Itera
 @compiled("layout", "canvas")
 def draw_plane(
     stored: Array,
-    key_rows: Points,
     expanded: Array,
+    black: Array | None,
+    key_rows: Points,
     seen: Array,
-    black: Array,
     layout: PlaneLayout,
     canvas: Canvas,
 ) -> tuple[Array, Array]:
@@ -54,10 +53,10 @@ def draw_plane(
 
     Args:
         stored: The frame's plane, from `ops.planes.store_planes`.
-        key_rows: The layout's entry in `SamplePoints.rows`.
         expanded: The same plane of the frame's expanded canvas, of `canvas.padded_size`.
-        seen: That canvas's mask.
-        black: (), the value of a pixel that no frame saw. NaN takes the nearest seen one.
+        black: (), the value of a pixel that no frame saw. None takes the nearest seen one.
+        key_rows: The layout's entry in `SamplePoints.rows`.
+        seen: The expanded canvas's mask.
         layout: The plane's.
         canvas: The canvas.
 
@@ -76,7 +75,8 @@ def draw_plane(
     is_seen = bilinear(seen[..., None], on_canvas)[..., 0] >= 0.5
     is_seen &= depth_inside(on_canvas, *canvas.padded_size) >= 0
     border = cpu_fusion_barrier(bicubic, expanded[..., None], on_canvas)[..., 0]
-    border = jnp.where(is_seen | jnp.isnan(black), border, black)
+    if black is not None:
+        border = jnp.where(is_seen, border, black)
 
     values = jnp.where(in_frame, cpu_fusion_barrier(sample_frame, x, y), border)
     return quantized(values, stored.dtype, layout.peak), ~in_frame & ~is_seen

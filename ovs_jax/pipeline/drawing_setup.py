@@ -14,7 +14,7 @@ class DrawingSetup(NamedTuple):
     """The geometry, the levels and the model that all frames of a part share."""
 
     layouts: tuple[PlaneLayout, ...]
-    blacks: np.ndarray  # (planes,): an unseen pixel's value, or NaN for the nearest seen pixel's.
+    blacks: np.ndarray  # (planes,): an unseen pixel's value, if `synthesis.fill` is off.
     levels: Levels
     canvas: Canvas
     model: Model

@@ -91,7 +91,7 @@ def _run_with(
     encode: Callable[[Records], T],
 ) -> T:
     stage = partial(apply_warps, warps=map(clip.orientation.inverse().flow, upright_meshes))
-    return run_pipeline(clip, framing, stage, encode, Controls(model), dense_warps=True)
+    return run_pipeline(clip, framing, stage, encode, Controls(model), compile_early=False)
 
 
 def _gray(frame: Frame, clip: Clip, size: Size) -> np.ndarray:

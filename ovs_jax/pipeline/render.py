@@ -76,8 +76,7 @@ def _setup(first: FrameRecord, clip: Clip, controls: Controls) -> DrawingSetup:
         config.fusion.tiles,
         single_batch=on_accelerator(),
     )
-    blacks = np.full(len(sizes), np.nan) if config.synthesis.fill else clip.levels.black
-    blacks = np.array(blacks[: len(sizes)], np.float32)
+    blacks = np.array(clip.levels.black[: len(sizes)], np.float32)
     return DrawingSetup(layouts, blacks, clip.levels, first.canvas, controls.model)
 
 

@@ -25,7 +25,7 @@ def run_pipeline(
     encode: Callable[[Records], T],
     controls: Controls,
     *,
-    dense_warps: bool = False,
+    compile_early: bool = True,
 ) -> T:
     """Decodes, analyses, stabilises, renders and encodes a clip, one `FrameRecord` at a time.
 
@@ -38,7 +38,8 @@ def run_pipeline(
         stabilize: Adds each frame's move. `pipeline.stabilize` has the choices.
         encode: Takes the finished frames. Nothing runs before it asks for the first.
         controls: The model, and how the result is shown.
-        dense_warps: Whether the warps may be finer than a stabiliser's mesh.
+        compile_early: Whether drawing compiles during analysis. It does so for warps of the size
+            that a stabiliser gives, which is wasted on finer ones.
 
     Returns:
         What `encode` returns.
@@ -49,7 +50,7 @@ def run_pipeline(
         analyzed = analyze(decoded, clip, controls)
         stabilized = stabilize(analyzed)
         with contextlib.closing(prefetch_on_device(stabilized, _WARPS_AHEAD)) as ahead:
-            if not dense_warps:
+            if compile_early:
                 warm_up(first, clip, controls)
             yield from render(with_pixels(ahead, clip), clip, controls)
 

@@ -16,6 +16,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 _WORKERS = min(cv2.getNumberOfCPUs(), 8)
 _END: Any = object()  # Marks the end of a stream.
+_DROPPED: Any = object()  # Stands for an item that is no longer held.
 
 
 def parallel_map(
@@ -131,10 +132,11 @@ def read_once(read: Callable[[], Iterator[T]], kept: int) -> Callable[[], Iterat
         for index in itertools.count():
             if index == count:
                 advance(index)
-            item = latest.get(index)
-            if item is None:
+            item = latest.get(index, _DROPPED)
+            if item is _DROPPED:  # This reader has fallen too far behind.
                 yield from itertools.islice(read(), index, None)
-            if item is None or item is _END:
+                return
+            if item is _END:
                 return
             yield item
 

@@ -38,7 +38,13 @@ _OVERLAP = 2  # Frames that a plan takes from the last one, to continue its posi
 
 
 def stabilize(motions: Iterable[FrameMotion], canvas: Canvas, model: Model) -> Iterator[Move]:
-    """Yields a move for each frame. It plans a few seconds ahead, and keeps each plan's start."""
+    """Yields a move for each frame. It plans a few seconds ahead, and keeps each plan's start.
+
+    One plan covers the frames of `planned`. The next begins just before `stop`, with them settled:
+
+        0         start           stop                          full_length
+        | settled | kept_frames    | lookahead, planned again    |
+    """
     frames, frame_interval = measure_frames(motions, canvas, model.config)
     frames = map(_without_flows, frames)
     seconds_by_axis = model.config.stabilizer.by_axis()

@@ -51,19 +51,20 @@ def train(
         rule = f"must be a multiple of devices × accumulate, here {shares}"
         raise InputError(f"batch={config.batch} {rule}")
 
-    with contextlib.ExitStack() as stack:
-        manager = stack.enter_context(open_checkpoints(workdir))
+    with open_checkpoints(workdir) as manager:
         step = manager.latest_step() or 0
         if step:
             state, config = checkpoints.restore(manager, step, config)
         else:
             state = jax.jit(partial(new_state, config=config))(starting_variables(config))
-        if step >= config.total_steps:
-            print(f"{workdir} is already at step {step}; raise --steps to train on")
-            return True
-        state = devices.replicate(state)
+    if step >= config.total_steps:
+        print(f"{workdir} is already at step {step}; raise --steps to train on")
+        return True
+    state = devices.replicate(state)
+    splits = open_splits(data_dir, config)
 
-        splits = open_splits(data_dir, config)
+    with contextlib.ExitStack() as stack:
+        manager = stack.enter_context(open_checkpoints(workdir, clean=True))
         log = stack.enter_context(contextlib.closing(Log(workdir, step)))
         hardware = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
         log.say(f"{config.stage} stage on {hardware}, steps {step} to {config.total_steps}")

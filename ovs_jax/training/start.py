@@ -34,8 +34,9 @@ def starting_variables(config: TrainConfig) -> Variables:
     needed = networks(config.pipeline)
     trained = trained_networks(config)
     if missing := [name for name in needed if name not in starts and name not in trained]:
-        weights = f"trained {' and '.join(missing)} weights"
-        raise InputError(f"the {config.stage} stage runs on {weights}: set init.weights")
+        untrained = " and ".join(missing)
+        advice = "set init.weights, or set what is not needed to null under `pipeline`"
+        raise InputError(f"the pipeline's {untrained} network has no trained weights: {advice}")
     for name, network in needed.items():
         if name not in starts:
             starts[name] = _random_start(name, network, config)

@@ -32,15 +32,14 @@ def load_model(
         preset: A preset's name, a `Config`, or a `Model`.
         weights: A training workdir, or an exported file. It brings its own pipeline, so a preset
             that is given with it chooses only the schedule and the stabiliser.
-        settings: Values under dotted keys, such as "fine.steps". Those that are None are ignored.
+        settings: Values under dotted keys, such as "fine.steps". None switches a network off.
     """
     if weights is None:
         values, variables, shipped_name = _open_preset(preset)
     else:
         values, variables = _open_weights(Path(weights), preset)
         shipped_name = None
-    overrides = {key: value for key, value in (settings or {}).items() if value is not None}
-    config = build(Config, values, overrides)
+    config = build(Config, values, settings or {})
 
     variables = {**_shipped_variables(config, shipped_name), **variables}
     if missing := [name for name in networks(config) if name not in variables]:

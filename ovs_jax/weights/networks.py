@@ -55,7 +55,12 @@ def check_variables(name: str, network: Network, variables: Variables, origin: o
 
 def _new_flow(config: Config, key: Array) -> Variables:
     picture = jnp.zeros((1, *_EXAMPLE_SIZE, 3))
-    return dict(models.flow_network(config).init(key, picture, picture))
+    flow, variables = models.flow_network(config).init_with_output(key, picture, picture)
+    _check_output("the flow network", flow, (1, *_EXAMPLE_SIZE, 2), "(N, H, W, 2)")
+    if others := variables.keys() - {"params"}:
+        advice = "GroupNorm can stand in for batch norm"
+        raise InputError(f"a flow network may have parameters only, not {others.pop()}; {advice}")
+    return dict(variables)
 
 
 def _new_coarse(config: Config, key: Array) -> Variables:
@@ -67,10 +72,22 @@ def _new_coarse(config: Config, key: Array) -> Variables:
 def _new_fine(config: Config, key: Array) -> Variables:
     channels = models.unet.INPUT_CHANNELS + (CONTEXT_CHANNELS if takes_context(config.fine) else 0)
     inputs = jnp.zeros((1, *_EXAMPLE_SIZE, channels))
-    return dict(models.affinity_model(config).init(key, inputs, False))
+    outputs, variables = models.affinity_model(config).init_with_output(key, inputs, False)
+    taps = jax.tree.leaves(outputs)[0].shape[-1]
+    shapes = ((1, *_EXAMPLE_SIZE, taps), (1, *_EXAMPLE_SIZE, 2))
+    _check_output("the affinity model", outputs, shapes, "a tuple of (N, H, W, taps), (N, H, W, 2)")
+    return dict(variables)
 
 
 def _new_fusion(config: Config, key: Array) -> Variables:
     assert config.fusion.network
     one_source = (jnp.zeros((1, models.fusion.CUES)), jnp.zeros(1))
     return dict(models.FusionNet(config.fusion.network).init(key, *one_source))
+
+
+def _check_output(network: str, output: Any, shapes: Any, expected: str) -> None:
+    """Refuses a network, such as a plugin, whose output for one example has other shapes."""
+    found = jax.tree.map(np.shape, output)
+    if found != shapes:
+        example = "for one picture of {}×{}".format(*_EXAMPLE_SIZE[::-1])
+        raise InputError(f"{network} must return {expected}, but {example} it returns {found}")

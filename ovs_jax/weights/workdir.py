@@ -20,8 +20,12 @@ VERSION = 4
 _RANKING = (("endpoint", -1), ("psnr", 1), ("loss", -1), ("teacher", -1))
 
 
-def open_checkpoints(workdir: Path) -> ocp.CheckpointManager:
-    """Opens a run's checkpoints for training, and clears away any that were left half written."""
+def open_checkpoints(workdir: Path, *, clean: bool = False) -> ocp.CheckpointManager:
+    """Opens a run's checkpoints for training.
+
+    With `clean`, a thread clears away any that were left half written. Closing does not wait for
+    it, and it prints a traceback if the process ends at once.
+    """
     latest = checkpoint_managers.LatestN(2)
     best = checkpoint_managers.BestN(
         get_metric_fn=_rank, n=1, keep_checkpoints_without_metrics=False
@@ -29,7 +33,7 @@ def open_checkpoints(workdir: Path) -> ocp.CheckpointManager:
     options = ocp.CheckpointManagerOptions(
         preservation_policy=checkpoint_managers.AnyPreservationPolicy([latest, best]),
         best_fn=_rank,
-        cleanup_tmp_directories=True,
+        cleanup_tmp_directories=clean,
     )
     return ocp.CheckpointManager(workdir.absolute() / "checkpoints", options=options)
 

@@ -40,8 +40,8 @@ def predict_affinities(
         inputs = halve_inputs(inputs)
     initial = formula_flow(inputs, spacing)
     if fine.halved and config.coarse.kind != "none":
-        # As in Eq. 2, B⁰ ends with the shared view. On the full grid, or for the camera's whole
-        # motion, propagation would need too many steps to carry it outward from there.
+        # B⁰ is cut to the shared view, as in Eq. 2, and propagation carries it outward again.
+        # That takes few steps only here, where the grid is halved and the flow is a small residual.
         initial *= inputs.shared > 0
     if fine.network is None:
         return Affinities(formula_affinity(inputs, spacing), initial, inputs.shared, {})

@@ -32,8 +32,8 @@ _COVERED = 0.5
 class FinePrediction(NamedTuple):
     """The neighbour on the reference's padded canvas. Arrays are (N, H, W, channels)."""
 
-    image: Array  # Î^e of Eq. 13, RGB in 0..1.
-    edges: Array  # Ĝ^e of Eq. 14.
+    image: Array  # Î^e of Eq. 14, RGB in 0..1.
+    edges: Array  # Ĝ^e of Eq. 13.
     mask: Array  # M̂^e of Eq. 15.
     aligned_mask: Array  # M̂, before it was extrapolated.
     reference_mask: Array  # M: 1 on the pixels that the reference saw itself.
