@@ -1,6 +1,6 @@
 """The settings of the training samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ovs_jax.settings import at_least
@@ -18,6 +18,11 @@ class DataConfig:
     scenes: float = at_least(0, default=0.0, most=1)  # The share of generated samples.
     max_frames: int | None = at_least(2, default=None)  # Of each clip, so that none dominates.
 
+    # These make the fine stage's pairs harder. Validation goes without them.
+    shift: int = at_least(0, default=0)  # The neighbour's crop moves by up to this many pixels.
+    layers: float = at_least(0, default=0.0, most=1)  # The share that are cut into moving layers.
+    ragged: float = at_least(0, default=0.0, most=1)  # The share with the masks of later rounds.
+
     # The border stage and the stabilisers take sequences of frames.
     frames: int = at_least(2, default=41)
     rim: int = at_least(1, default=40)  # The true border of each frame, in place of `canvas.pad`.
@@ -31,3 +36,7 @@ class DataConfig:
     reuse: int = at_least(1, default=1)
     replay_size: int = at_least(1, default=64)
     cache_dir: str | None = None  # For prepared data sets. By default, the user's cache folder.
+
+    def for_validation(self) -> "DataConfig":
+        """Returns the settings that give pairs as they were filmed."""
+        return replace(self, shift=0, layers=0.0, ragged=0.0)

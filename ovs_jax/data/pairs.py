@@ -7,11 +7,14 @@ import cv2
 import numpy as np
 
 from ovs_jax.data.config import DataConfig
+from ovs_jax.data.layers import LayeredPair, layered_pair
 from ovs_jax.data.scenes import Scene, make_scene
+from ovs_jax.geometry import Size
 
 # A seed has independent streams of random numbers: one for each sample, and one for each epoch.
 _SAMPLE_STREAM = 0
 _SHUFFLE_STREAM = 1
+_TEXTURES = 2  # The frames that one sample's layers are cut from.
 
 
 class Pair(NamedTuple):
@@ -30,24 +33,37 @@ def draw_pair(
         examples: From `builders.prepare`. If there are none, every pair is generated.
         number: The pair's number.
         seed: With the number, it decides every random choice.
-        config: Gives the crop's size, the largest gap and the share of generated pairs.
+        config: Gives the crop's size, the largest gap and shift, and each kind of pair's share.
         pad: Pixels of true border on every side of the crop.
     """
     rng = sample_rng(seed, number)
-    if not len(examples) or rng.random() < config.scenes:
-        return _generate_pair(rng, config, pad)
-    frames = pick_frames(examples, number, seed)
-    gap = rng.integers(1, min(config.gap, len(frames) - 1) + 1)
-    first = rng.integers(len(frames) - gap)
-    times = rng.permutation([first, first + gap])
-
     size = np.array(config.crop) + 2 * pad
-    images = [_enlarge_to_hold(decode(frames[t]), size) for t in times]
-    spare_rows, spare_columns = images[0].shape[:2] - size
-    top = int(rng.integers(spare_rows + 1))
-    left = int(rng.integers(spare_columns + 1))
-    crop = np.s_[top : top + size[0], left : left + size[1]]
-    return Pair(images[0][crop], images[1][crop])
+    reach = size + config.shift  # Both crops lie within this.
+    if config.layers and rng.random() < config.layers:
+        reference, neighbor, _ = draw_layered_pair(examples, tuple(reach), rng, config)
+    elif not len(examples) or rng.random() < config.scenes:
+        return _generate_pair(rng, config, pad)
+    else:
+        frames = pick_frames(examples, number, seed)
+        reference, neighbor = _draw_nearby_frames(frames, reach, rng, config)
+
+    # A camera that turns a little shifts the picture, so this widens the border that is seen.
+    corners = rng.integers(config.shift + 1, size=(2, 2))
+    return Pair(_crop(reference, corners[0], size), _crop(neighbor, corners[1], size))
+
+
+def draw_layered_pair(
+    examples: Sequence[Any], size: Size, rng: np.random.Generator, config: DataConfig
+) -> LayeredPair:
+    """Cuts random frames of the examples, or of generated scenes, into layers that move."""
+
+    def draw_texture() -> np.ndarray:
+        if not len(examples) or rng.random() < config.scenes:
+            return random_scene(rng, config, frames=1).frame(0)
+        frames = examples[int(rng.integers(len(examples)))]["frames"]
+        return decode(frames[rng.integers(len(frames))])
+
+    return layered_pair([draw_texture() for _ in range(_TEXTURES)], size, rng)
 
 
 def sample_rng(seed: tuple[int, int], number: int) -> np.random.Generator:
@@ -82,6 +98,24 @@ def random_scene(
         movers=int(rng.integers(6)),
         rolling_shutter=rng.uniform(0, 0.8),
     )
+
+
+def _draw_nearby_frames(
+    frames: Sequence[bytes], size: np.ndarray, rng: np.random.Generator, config: DataConfig
+) -> list[np.ndarray]:
+    """Returns the same random crop, of this (height, width), of two frames in either order."""
+    gap = rng.integers(1, min(config.gap, len(frames) - 1) + 1)
+    first = rng.integers(len(frames) - gap)
+    times = rng.permutation([first, first + gap])
+    images = [_enlarge_to_hold(decode(frames[t]), size) for t in times]
+    corner = np.array([rng.integers(spare + 1) for spare in images[0].shape[:2] - size])
+    return [_crop(image, corner, size) for image in images]
+
+
+def _crop(image: np.ndarray, corner: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Returns the part of an image that starts at a (row, column), and has a (height, width)."""
+    top, left = corner
+    return image[top : top + size[0], left : left + size[1]]
 
 
 def _generate_pair(rng: np.random.Generator, config: DataConfig, pad: int) -> Pair:

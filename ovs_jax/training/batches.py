@@ -1,6 +1,7 @@
 """This host's share of the batches. A sample depends only on its number and the seed."""
 
 import contextlib
+import dataclasses
 import multiprocessing
 import signal
 import threading
@@ -46,6 +47,8 @@ def batches(
     layout = (config.accumulate, jax.process_count(), jax.local_device_count(), -1)
     places = np.arange(config.batch).reshape(layout)[:, jax.process_index()].swapaxes(0, 1)
     seed = VALIDATION_SEED if validation else (config.seed, 0)
+    if validation:
+        config = dataclasses.replace(config, data=config.data.for_validation())
     draw_sample = find_stage(config).draw_sample
 
     def sample(index: int) -> Any:

@@ -17,6 +17,7 @@ from ovs_jax.training.stages.pair_samples import (
     PairSample,
     align_samples,
     draw_pair_sample,
+    padded_masks,
     padded_neighbor,
     training_canvas,
 )
@@ -46,9 +47,9 @@ def predict(
     """Aligns a batch of pairs, and extrapolates each neighbour."""
     alignment = align_samples(variables, samples, config, training)
     assert alignment.affinities is not None
-    neighbor = padded_neighbor(samples, training_canvas(config))
-    # Both frames have the same mask before the neighbour is warped.
-    prediction = extrapolate_all(*apply_coarse(neighbor, alignment), reference_mask=neighbor.mask)
+    canvas = training_canvas(config)
+    aligned, aligned_to_ref = apply_coarse(padded_neighbor(samples, canvas), alignment)
+    prediction = extrapolate_all(aligned, aligned_to_ref, padded_masks(samples, canvas)[:, 0])
     return prediction._replace(alignment=alignment), {"fine": alignment.affinities.state}
 
 
