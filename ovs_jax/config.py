@@ -35,6 +35,16 @@ class RefinerConfig:
 
 
 @dataclass(frozen=True)
+class HomographyConfig:
+    """The size of Zhang et al.'s deep homography. The defaults are those of its paper."""
+
+    size: tuple[int, int] = at_least(16, default=(360, 640))  # Frames are resized to this.
+    mask: tuple[int, ...] = at_least(1, default=(4, 8, 16, 32))  # The mask network's channels.
+    width: int = at_least(1, default=64)  # The ResNet's stem's channels.
+    blocks: tuple[int, ...] = at_least(1, default=(3, 4, 6, 3))  # In each ResNet stage.
+
+
+@dataclass(frozen=True)
 class UNetConfig:
     """The affinity U-Net. The defaults are the paper's: ResNet-50, and four decoder levels."""
 
@@ -89,10 +99,11 @@ class CanvasConfig:
 class CoarseConfig:
     """The coarse stage, Section 3.1."""
 
-    kind: Literal["mesh", "homography", "none"] = "mesh"
+    kind: Literal["mesh", "homography", "deep_homography", "none"] = "mesh"
     keypoints: int = at_least(16, default=256)
     cell: int = at_least(1, default=16)  # Pixels between two vertices of the mesh.
     network: RefinerConfig | None = None  # Without it, the mesh is the blend of two homographies.
+    homography: HomographyConfig = field(default_factory=HomographyConfig)  # For deep_homography.
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class Model(NamedTuple):
 
     def for_pairs(self) -> "Model":
         """Keeps only what aligning a pair depends on."""
-        names = self.variables.keys() & {"coarse", "flow", "fine"}
+        names = self.variables.keys() & {"coarse", "homography", "flow", "fine"}
         return Model(self.config.for_pairs(), {name: self.variables[name] for name in names})
 
 

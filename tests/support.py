@@ -48,3 +48,9 @@ def loopback_pair():
         ("--coordinator", f"127.0.0.1:{port}", "--num_processes", 2, "--process_id", index)
         for index in (0, 1)
     ]
+
+
+def still_example(frame):
+    """Returns the training examples of a clip in which nothing moves."""
+    encoded = cv2.imencode(".png", frame)[1].tobytes()
+    return [{"frames": [encoded, encoded]}]

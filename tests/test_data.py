@@ -7,12 +7,12 @@ import numpy as np
 from ovs_jax.data.builders import prepare
 from ovs_jax.data.config import DataConfig
 from ovs_jax.data.layers import layered_pair
-from ovs_jax.data.pairs import draw_pair
+from ovs_jax.data.pairs import Pair, draw_pair
 from ovs_jax.training import batches
 from ovs_jax.training.experiment import load_train_config
 from ovs_jax.training.stages import pair_samples
 from ovs_jax.video.writer import write_rgb
-from tests.support import ROOT, identity_warps
+from tests.support import ROOT, identity_warps, still_example
 
 
 def clip_names(runs):
@@ -75,10 +75,10 @@ def test_worker_processes_make_the_same_batches_as_threads(four_clips):
         for count in (0, 1)
     ]
     runs = batches.open_splits(four_clips, configs[0])["train"]
-    jax.tree.map(
-        np.testing.assert_array_equal,
-        *(list(batches.batches(runs, each, range(1, 3))) for each in configs),
+    by_threads, by_workers = (
+        list(batches.batches(runs, config, range(1, 3))) for config in configs
     )
+    jax.tree.map(np.testing.assert_array_equal, by_threads, by_workers)
 
 
 def test_replay_takes_recent_batches_and_repeats_itself_on_resuming():
@@ -100,3 +100,38 @@ def test_a_layered_pairs_flow_explains_it_better_than_any_nearby_flow(shaky):
             difference = cv2.remap(np.float32(second), points, None, cv2.INTER_CUBIC) - first
             errors[index] += np.abs(difference[16:-16, 16:-16]).mean()
     assert errors[0] < 0.97 * errors[1:].min()
+
+
+def test_shift_moves_the_neighbours_crop_by_up_to_that_many_pixels():
+    rows, columns = np.indices((128, 128), np.uint8)
+    examples = still_example(np.dstack([rows, columns, columns]))
+    config = DataConfig(crop=(64, 64), shift=5)
+    pairs = [draw_pair(examples, number, (0, 0), config, pad=8) for number in range(60)]
+    moves = [np.int16(neighbor) - reference for reference, neighbor in pairs]
+    assert np.ptp(moves, axis=(1, 2)).max() == 0
+    assert (np.min(moves), np.max(moves)) == (-5, 5)
+
+
+def test_layers_put_motion_into_a_still_clip_but_not_into_its_validation(shaky):
+    harder = {"data.layers": 1, "data.shift": 8, "data.ragged": 1, "batch": 2}
+    config = load_train_config(ROOT / "configs/smoke.yaml", harder)
+    examples = still_example(shaky[0])
+    (filmed,) = batches.batches(examples, config, range(1), validation=True)
+    np.testing.assert_array_equal(filmed.truth[..., 32:-32, 32:-32, :], filmed.neighbor)
+    assert filmed.seen.all()
+    layered = DataConfig(crop=(64, 64), layers=1)
+    reference, neighbor = draw_pair(examples, 0, (0, 0), layered, pad=0)
+    assert np.abs(np.int16(reference) - neighbor).mean() > 1
+
+
+def test_what_a_ragged_mask_hides_reaches_no_input(shaky):
+    config = load_train_config(ROOT / "configs/smoke.yaml", {"data.ragged": 1})
+    canvas = pair_samples.training_canvas(config)
+    sample = pair_samples.draw_pair_sample(still_example(shaky[0]), 0, (0, 0), config)
+    assert 0.5 < sample.seen.mean() < 0.98
+    is_seen = np.pad(sample.seen, [(0, 0), (32, 32), (32, 32)])[..., None]
+    np.testing.assert_array_equal(pair_samples.padded_masks(sample, canvas), is_seen)
+
+    blanked = Pair(*(sample.truth * is_seen))
+    again = pair_samples.make_pair_sample(blanked, canvas, config.pipeline, sample.seen)
+    jax.tree.map(np.testing.assert_array_equal, again._replace(truth=sample.truth), sample)

@@ -3,21 +3,24 @@
 from functools import partial
 from types import SimpleNamespace
 
+import cv2
 import jax
 import numpy as np
 import optax
 import pytest
 
-from ovs_jax.runtime import devices
+from ovs_jax.geometry import pixel_grid
+from ovs_jax.runtime import devices, trees
 from ovs_jax.training.batches import batches
 from ovs_jax.training.config import LossConfig, TrainConfig
 from ovs_jax.training.experiment import load_train_config
 from ovs_jax.training.optimizer import make_optimizer
+from ovs_jax.training.stages import homography
 from ovs_jax.training.stages.fine import extrapolate_all, fine_loss
 from ovs_jax.training.start import starting_variables
 from ovs_jax.training.step import new_state, state_shapes, train_step
 from ovs_jax.types import View
-from tests.support import ROOT
+from tests.support import ROOT, still_example
 
 TINY_PWC = {"pyramid": [4, 8, 8, 8, 8, 8], "decoder": [16], "context": [4] * 6, "search": 1}
 STAGES = {
@@ -38,6 +41,12 @@ STAGES = {
         "pipeline.fine.network": None,
         "batch": 1,
         "data.crop": [64, 64],
+    },
+    "homography": {
+        "pipeline.coarse.kind": "deep_homography",
+        "pipeline.coarse.homography": {"size": [16, 24], "mask": [2], "width": 4, "blocks": [1]},
+        "pipeline.fine.enabled": False,
+        "data.shift": 6,
     },
 }
 RUNNING = np.zeros(1, np.int32)
@@ -75,6 +84,24 @@ def test_the_edge_loss_is_twice_the_difference_of_the_edge_maps():
     edges = (8 * 0.1 + 2 * 0.05) / 10  # The ramp's slope is halved in its first and last column.
     expected = [0.45, edges, 0, 0.45 + 2 * edges]
     assert fine_terms(ramp, still, 0 * ramp) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("true_flow", [(2, 0), (-1.4, 0.7)])
+def test_the_papers_loss_is_lowest_near_the_true_flow(shaky, true_flow):
+    truth = shaky[0, 40:168, 80:208].astype(np.float32)
+    points = pixel_grid(128, 128) + np.float32(true_flow)
+    aligned = cv2.remap(truth, points, None, cv2.INTER_LANCZOS4)[None] / 255
+    mask = np.pad(np.ones((96, 96), np.float32), 16)[None, ..., None]
+    samples = SimpleNamespace(truth=truth[None])
+
+    @jax.jit
+    def terms_at(shift):
+        flow = jax.numpy.broadcast_to(shift, (1, 128, 128, 2))
+        return fine_loss(extrapolate_all(View(aligned, mask), flow, mask), samples, TrainConfig())
+
+    shifts = np.mgrid[-3:3.1:0.25, -3:3.1:0.25].reshape(2, -1).T
+    losses = [terms_at(shift)["loss"] for shift in shifts]
+    assert np.linalg.norm(shifts[np.argmin(losses)] - true_flow) < 0.5
 
 
 def test_slack_lets_the_masks_edge_move_that_far():
@@ -129,10 +156,8 @@ def test_accumulation_gives_the_same_update_and_bfloat16_nearly_so():
 )
 def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, steps, share):
     config = smoke(stage=stage, **STAGES[stage], **{"optimizer.learning_rate": 5e-3, "data.gap": 3})
-    batch, update = (
-        first_batch(config),
-        devices.pmap_all(partial(train_step, config=config)),
-    )
+    batch = first_batch(config)
+    update = devices.pmap_all(partial(train_step, config=config))
     state, losses = devices.replicate(new_state(starting_variables(config), config)), []
     for _ in range(steps):
         state, report = update(state, batch, RUNNING)
@@ -154,8 +179,6 @@ def test_the_stages_on_runs_of_frames_overfit_one_batch(name):
         "data.frames": 8,
         "pipeline.synthesis.reach": 2,
         "batch": 1,
-    }
-    small |= {
         "pipeline.synthesis.sources": 3,
         "pipeline.fusion.tiles": 10,
         "data.outputs": 1,
@@ -164,15 +187,29 @@ def test_the_stages_on_runs_of_frames_overfit_one_batch(name):
     config = load_train_config(
         ROOT / f"configs/shipped/{name}.yaml", {**small, "optimizer.warmup": 0, "seed": 1}
     )
-    batch, update = (
-        first_batch(config),
-        devices.pmap_all(partial(train_step, config=config)),
-    )
+    batch = first_batch(config)
+    update = devices.pmap_all(partial(train_step, config=config))
     state, errors = devices.replicate(new_state(starting_variables(config), config)), []
     for _ in range(40):
         state, report = update(state, batch, RUNNING)
         errors.append(float(report["smoothness" if name == "yu" else "square"][0]))
     assert errors[-1] < 0.7 * errors[0], errors[::5]
+
+
+def test_the_homography_stage_learns_to_align_one_batch_without_labels(shaky):
+    config = smoke(stage="homography", **STAGES["homography"], **{"optimizer.learning_rate": 5e-3})
+    (batch,) = batches(still_example(shaky[0]), config, range(1))
+    update = devices.pmap_all(partial(train_step, config=config))
+    state = devices.replicate(new_state(starting_variables(config), config))
+    for _ in range(150):
+        state, _ = update(state, batch, RUNNING)
+
+    samples = trees.index(batch, (0, 0))
+    estimate = jax.jit(partial(homography.estimate, config=config))
+    matrices = estimate(devices.unreplicate(state).variables, samples)
+    rows = [homography.score(trees.index(samples, n), matrices[n], config).row for n in range(2)]
+    errors = homography.summarize(np.array(rows))
+    assert errors["endpoint"] < 0.5 * errors["endpoint_of_no_alignment"], errors
 
 
 def test_the_joint_border_step_lowers_for_a_gpu():

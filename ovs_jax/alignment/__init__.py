@@ -13,8 +13,9 @@ The modules, in the paper's order:
     extrapolate   Eq. 13-15      That flow carries the neighbour's pixels into the border.
     iterative                    Repeats all of it, to reach more distant frames.
 
-Eq. 16-18 are in `training.stages.fine`. Two more are not from the paper: `lightweight` has the fast
-presets' stand-ins for its networks, and `batching` runs the aligner over a stream of pairs.
+Eq. 16-18 are in `training.stages.fine`, and `deep_homography` is Table 2's baseline. Two more are
+not from the paper: `lightweight` has the fast presets' stand-ins for its networks, and `batching`
+runs the aligner over a stream of pairs.
 
 Only the `paper` preset runs `extrapolate` and `iterative`. The others stop at Eq. 12: they align
 each frame once, to the *next* one as its neighbour, and `chained/` draws borders from those flows.

@@ -53,7 +53,8 @@ def align(
     fine = config.fine
 
     # Section 3.1: a mesh warps the neighbour towards the reference.
-    mesh, coarse = coarse_stage(measurements.matches, variables, canvas, config)
+    pictures = jnp.stack([reference.image, neighbor.image], -4)
+    mesh, coarse = coarse_stage(measurements.matches, pictures, variables, canvas, config)
     if not fine.enabled:
         return Alignment(coarse, jnp.zeros_like(coarse), mesh)
     aligned = warp_view(neighbor, canvas.to_cells(coarse))

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from ovs_jax import models
+from ovs_jax.alignment.deep_homography import deep_homography_flow
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
 from ovs_jax.ops import mesh
@@ -26,12 +27,13 @@ _MEDIAN_RADIUS = 2  # In vertices.
 
 
 def coarse_stage(
-    matches: Matches, variables: Variables, canvas: Canvas, config: Config
+    matches: Matches, pictures: Array, variables: Variables, canvas: Canvas, config: Config
 ) -> tuple[Array | None, Array]:
     """Finds the flow that warps a neighbour towards its reference.
 
     Args:
         matches: One pair's, or with leading axes, a batch's.
+        pictures: The reference and the neighbour on the grid, (..., 2, rows, columns, 3).
         variables: The pipeline's networks.
         canvas: The canvas.
         config: The pipeline's settings.
@@ -42,12 +44,14 @@ def coarse_stage(
     """
     if matches.points.ndim > 2:
         one_pair = partial(coarse_stage, variables=variables, canvas=canvas, config=config)
-        return jax.vmap(one_pair)(matches)
+        return jax.vmap(one_pair)(matches, pictures)
     if config.coarse.kind == "mesh":
         motion = mesh_motion(matches, variables, canvas, config)
         return motion, mesh.densify(motion, canvas.shape)
 
-    # The ablations of Table 2.
+    # The baseline and the ablations of Table 2.
+    if config.coarse.kind == "deep_homography":
+        return None, deep_homography_flow(pictures, variables, canvas, config)
     nodes = canvas.nodes()
     if config.coarse.kind == "homography":
         return None, mesh.project(matches.homographies[0], nodes) - nodes

@@ -1,6 +1,7 @@
 from . import fusion, smoother, unet
 from .choose import affinity_model, flow_network
 from .fusion import FusionNet
+from .homography import DeepHomography
 from .import_pwc import read_pwc
 from .import_resnet import read_resnet
 from .mesh_refiner import MeshRefiner
@@ -11,6 +12,7 @@ from .unet import AffinityUNet
 
 __all__ = [
     "AffinityUNet",
+    "DeepHomography",
     "FusionNet",
     "MeshRefiner",
     "PWCNet",

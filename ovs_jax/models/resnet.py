@@ -1,4 +1,4 @@
-"""A bottleneck ResNet (He et al., 2016). Its layers are named as in timm and torchvision."""
+"""ResNet (He et al., 2016). Its layers are named as in timm and torchvision."""
 
 from collections.abc import Callable
 from functools import partial
@@ -56,6 +56,23 @@ class Bottleneck(nn.Module):
         return nn.relu(x + residual)
 
 
+class BasicBlock(nn.Module):
+    """The residual block of ResNet-18 and ResNet-34."""
+
+    width: int
+    stride: int
+    conv_norm: Callable[..., nn.Module]
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        """Maps (N, H, W, C) to (N, H / stride, W / stride, width)."""
+        residual = nn.relu(self.conv_norm(self.width, 3, self.stride, name="1")(x))
+        residual = self.conv_norm(self.width, 3, name="2")(residual)
+        if x.shape != residual.shape:
+            x = self.conv_norm(self.width, 1, self.stride, name="downsample")(x)
+        return nn.relu(x + residual)
+
+
 class ResNet(nn.Module):
     """The encoder. Its defaults make ResNet-50.
 
@@ -66,6 +83,7 @@ class ResNet(nn.Module):
         remat: Whether blocks are recomputed in the backward pass.
         stem: The kernel size of the first convolution.
         frozen: Whether batch norm keeps its statistics while training, except in the stem.
+        block: The kind of residual block.
     """
 
     width: int = 64
@@ -74,6 +92,7 @@ class ResNet(nn.Module):
     remat: bool = False
     stem: int = 7
     frozen: bool = False
+    block: type[Bottleneck | BasicBlock] = Bottleneck
 
     @nn.compact
     def __call__(self, x: Array) -> list[Array]:
@@ -81,7 +100,7 @@ class ResNet(nn.Module):
         x = nn.relu(self.conv_norm(self.width, self.stem, 2, name="stem")(x))
         x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
-        block = nn.remat(Bottleneck) if self.remat else Bottleneck
+        block = nn.remat(self.block) if self.remat else self.block
         conv_norm = partial(self.conv_norm, train=False) if self.frozen else self.conv_norm
         stages = []
         for stage, count in enumerate(self.blocks):

@@ -40,6 +40,9 @@ class LossConfig:
     sharpness: float = at_least(0, default=0.3)
     teacher: float = at_least(0, default=2.0)
 
+    # The homography stage's first epochs, in which its masks do not weigh the loss.
+    unweighted_epochs: int = at_least(0, default=2)
+
     # The coarse stage's motion, landing and shape.
     coarse: tuple[float, float, float] = at_least(0, default=(10.0, 40.0, 40.0))
     # A learned stabiliser's smoothness, shape and content.
@@ -63,7 +66,7 @@ class InitConfig:
 class TrainConfig:
     """A whole experiment."""
 
-    stage: str = "fine"  # flow, coarse, fine, border, or the name of a learned stabiliser.
+    stage: str = "fine"  # flow, coarse, fine, border, homography, or a learned stabiliser's name.
     pipeline: Config = field(default_factory=Config)
     data: DataConfig = field(default_factory=DataConfig)
     init: InitConfig = field(default_factory=InitConfig)

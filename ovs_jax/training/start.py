@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 
-from ovs_jax.config import UNetConfig
+from ovs_jax.config import HomographyConfig, UNetConfig
 from ovs_jax.errors import InputError
 from ovs_jax.models.import_pwc import read_pwc
 from ovs_jax.models.import_resnet import read_resnet, widen_stem
@@ -45,14 +45,18 @@ def starting_variables(config: TrainConfig) -> Variables:
 
 
 def _random_start(name: str, network: Network, config: TrainConfig) -> _Start:
-    """Initialises a network. The U-Net's encoder may come from ImageNet."""
+    """Initialises a network. Its encoder, if it has one, may come from ImageNet."""
     key = jax.random.key(config.seed, impl="rbg")  # The default kind compiles five times slower.
     variables = jax.jit(network.initialize)(key)
-    source = frozen_encoder(config.pipeline) or config.init.encoder
-    is_unet = name == "fine" and isinstance(network.settings, UNetConfig)
-    if not is_unet or not source:
+    source = config.init.encoder
+    if name == "fine":
+        source = frozen_encoder(config.pipeline) or source
+    if not source or not isinstance(network.settings, UNetConfig | HomographyConfig):
         return _Start(variables, "the new network")
-    encoder = widen_stem(read_resnet(source))
+    encoder = read_resnet(source)
     for collection, layers in variables.items():
-        layers["encoder"] = encoder[collection]
+        if name == "fine":
+            layers["encoder"] = widen_stem(encoder)[collection]
+        else:  # The homography's stem reads two feature maps, and starts anew.
+            layers["encoder"] = {**encoder[collection], "stem": layers["encoder"]["stem"]}
     return _Start(variables, source)

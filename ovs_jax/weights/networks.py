@@ -34,6 +34,8 @@ def networks(config: Config) -> dict[str, Network]:
         found["flow"] = Network(config.fine.flow_network, partial(_new_flow, config))
     if config.coarse.kind == "mesh" and config.coarse.network:
         found["coarse"] = Network(config.coarse.network, partial(_new_coarse, config))
+    if config.coarse.kind == "deep_homography":
+        found["homography"] = Network(config.coarse.homography, partial(_new_homography, config))
     if config.fine.enabled and config.fine.network:
         found["fine"] = Network(config.fine.network, partial(_new_fine, config))
     if config.synthesis.schedule == "chained" and config.fusion.network:
@@ -67,6 +69,11 @@ def _new_coarse(config: Config, key: Array) -> Variables:
     assert config.coarse.network
     one_keypoint = (jnp.zeros((1, 2)), jnp.zeros((1, 1, 2)), jnp.ones(1, bool))
     return dict(models.MeshRefiner(config.coarse.network).init(key, *one_keypoint))
+
+
+def _new_homography(config: Config, key: Array) -> Variables:
+    frames = jnp.zeros((2, 1, *config.coarse.homography.size, 1))
+    return dict(models.DeepHomography(config.coarse.homography).init(key, frames))
 
 
 def _new_fine(config: Config, key: Array) -> Variables:

@@ -4,11 +4,17 @@ from ovs_jax.errors import InputError
 from ovs_jax.plugins import LOSSES, Loss, find_plugin
 from ovs_jax.stabilizers import learned_stabilizers
 from ovs_jax.training.config import TrainConfig
-from ovs_jax.training.stages import border, coarse, fine, flow, smoother
+from ovs_jax.training.stages import border, coarse, fine, flow, homography, smoother
 from ovs_jax.training.stages.stage import Stage
 from ovs_jax.weights.networks import networks
 
-STAGES = {"flow": flow.STAGE, "coarse": coarse.STAGE, "fine": fine.STAGE, "border": border.STAGE}
+STAGES = {
+    "flow": flow.STAGE,
+    "coarse": coarse.STAGE,
+    "fine": fine.STAGE,
+    "border": border.STAGE,
+    "homography": homography.STAGE,
+}
 
 
 def find_stage(config: TrainConfig) -> Stage:
