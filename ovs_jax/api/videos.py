@@ -93,7 +93,7 @@ def stabilize_video(
     video = open_for_warping(source, start, end)
     controls = read_options(options)
     unwatched = video.clip()
-    clip = _with_progress(_shared_reading(video), video.count, progress)
+    clip = _input_clip(video, progress)
     journal = Journal(keep_warps=save_warps is not None)
 
     def with_journal(records: Records) -> Records:
@@ -142,7 +142,7 @@ def render_video(
     # A header's count is not exact, so only a gross mismatch is refused before the frames are read.
     if video.count and abs(len(warps) - video.count) > 10 + video.count / 2:
         raise InputError(f"there are {len(warps)} warps for about {video.count} frames")
-    clip = _with_progress(_shared_reading(video), video.count, progress)
+    clip = _input_clip(video, progress)
     encode = partial(_write, video=video, size=clip.size, output=output, encoding=encoding)
     return render_given(clip, warps, load_model(preset, weights), convention, made_at, encode)
 
@@ -162,7 +162,7 @@ def refill_video(
     _check_outputs([output], (source, stabilized, weights), overwrite)
     video = open_for_warping(source)
     other = open_source(stabilized).clip()
-    clip = _with_progress(_shared_reading(video), video.count, progress, readings=3)
+    clip = _input_clip(video, progress, readings=3)
     encode = partial(_write, video=video, size=clip.size, output=output, encoding=encoding)
     return refill_clip(clip, other, load_model(preset, weights), encode)
 
@@ -182,7 +182,7 @@ def expand_video(
     _check_outputs([output], (source, weights), overwrite)
     video = open_for_warping(source)
     pad = check_pad(pad, video.size)
-    clip = _with_progress(_shared_reading(video), video.count, progress)
+    clip = _input_clip(video, progress)
     controls = Controls(load_model(preset, weights), pad=pad)
     size = (video.size[0] + 2 * pad, video.size[1] + 2 * pad)
     encode = partial(_write, video=video, size=size, output=output, encoding=encoding)
@@ -215,10 +215,9 @@ def _shared_reading(video: Source) -> Clip:
     return dataclasses.replace(clip, frames=read_once(clip.frames, lead))
 
 
-def _with_progress(
-    clip: Clip, frame_count: int | None, progress: Progress | None, readings: int = 2
-) -> Clip:
-    """Returns a clip, each of whose `readings` counts as an equal share of the work."""
+def _input_clip(video: Source, progress: Progress | None, readings: int = 2) -> Clip:
+    """Returns a video's shared reading, where each of `readings` is an equal share of the work."""
+    clip = _shared_reading(video)
     if progress is None:
         return clip
     if not callable(progress):
@@ -227,7 +226,7 @@ def _with_progress(
 
     def frames() -> Iterator[Frame]:
         for frame in clip.frames():
-            progress(1 / readings, frame_count)
+            progress(1 / readings, video.count)
             yield frame
 
     return dataclasses.replace(clip, frames=frames)

@@ -76,15 +76,10 @@ def _guess_by_tracking(
 
 def _guess_by_sift(original: np.ndarray, result: np.ndarray) -> np.ndarray | None:
     """Fits an affine map to SIFT matches, which survive a zoom or a turn that tracking does not."""
-    sift = cv2.SIFT.create(_SIFT_FEATURES)
-    original_keypoints, original_descriptors = sift.detectAndCompute(original, None)
-    result_keypoints, result_descriptors = sift.detectAndCompute(result, None)
-    if not original_keypoints or not result_keypoints:
+    matches = tracking.match_sift(original, result, _SIFT_FEATURES)
+    if matches is None:
         return None
-    matcher = cv2.BFMatcher(cv2.NORM_L2, crossCheck=True)
-    matches = matcher.match(original_descriptors, result_descriptors)
-    in_original = np.array([original_keypoints[match.queryIdx].pt for match in matches])
-    in_result = np.array([result_keypoints[match.trainIdx].pt for match in matches])
+    in_original, in_result = matches
     return tracking.fit_affine(in_original, in_result)
 
 

@@ -80,3 +80,23 @@ def fit_homography(points: np.ndarray, moved: np.ndarray) -> np.ndarray | None:
 def _homogeneous(affine: np.ndarray) -> np.ndarray:
     """Returns the (3, 3) form of a (2, 3) map."""
     return np.vstack([affine, (0, 0, 1)])
+
+
+def match_sift(
+    first: np.ndarray, second: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Matches up to `count` SIFT keypoints of two 8-bit grey pictures, where both ways agree.
+
+    Returns:
+        The matches' (x, y) in each picture, both (N, 2); or None if either has no keypoints.
+    """
+    sift = cv2.SIFT.create(count)
+    first_keypoints, first_descriptors = sift.detectAndCompute(first, None)
+    second_keypoints, second_descriptors = sift.detectAndCompute(second, None)
+    if not first_keypoints or not second_keypoints:
+        return None
+    matcher = cv2.BFMatcher(cv2.NORM_L2, crossCheck=True)
+    matches = matcher.match(first_descriptors, second_descriptors)
+    in_first = np.array([first_keypoints[match.queryIdx].pt for match in matches])
+    in_second = np.array([second_keypoints[match.trainIdx].pt for match in matches])
+    return in_first, in_second

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from ovs_jax.errors import InputError
+from ovs_jax.metrics.tracking import match_sift
 from ovs_jax.motion import keypoints
 from ovs_jax.warps.meshes import centers, resample
 
@@ -103,17 +104,10 @@ def _match_frame(original: np.ndarray, result: np.ndarray, previous: np.ndarray)
 
 def _guess_by_sift(original: np.ndarray, result: np.ndarray) -> np.ndarray | None:
     """Returns a rough affine matrix (3, 3) from the result to the original, if there is one."""
-    sift = cv2.SIFT.create(800)
-    result_keypoints, result_descriptors = sift.detectAndCompute(result, None)
-    original_keypoints, original_descriptors = sift.detectAndCompute(original, None)
-    if not result_keypoints or not original_keypoints:
+    matches = match_sift(result, original, count=800)
+    if matches is None or len(matches[0]) < _MIN_POINTS:
         return None
-    matcher = cv2.BFMatcher(cv2.NORM_L2, crossCheck=True)
-    matches = matcher.match(result_descriptors, original_descriptors)
-    if len(matches) < _MIN_POINTS:
-        return None
-    points = np.array([result_keypoints[match.queryIdx].pt for match in matches])
-    targets = np.array([original_keypoints[match.trainIdx].pt for match in matches])
+    points, targets = matches
     affine, _ = cv2.estimateAffine2D(points, targets)
     if affine is not None and np.linalg.det(affine[:, :2]) > 0.02:  # Not mirrored or collapsed.
         return np.vstack([affine, (0, 0, 1)])
