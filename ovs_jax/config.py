@@ -51,8 +51,9 @@ class UNetConfig:
     width: int = at_least(1, default=64)  # The stem's channels. Each ResNet stage doubles them.
     blocks: tuple[int, ...] = at_least(1, default=(3, 4, 6, 3))  # In each ResNet stage.
     decoder: tuple[int, ...] = at_least(1, default=(256, 128, 64, 32))  # Each level's channels.
-    # What the heads correct: uniform affinities and the reversed flow, or the fixed formula's.
-    base: Literal["plain", "formula"] = "plain"
+    # What the heads correct. "plain" adds to uniform affinities, "positive" multiplies them by the
+    # head's exponential, and both add to the reversed flow. "formula" corrects the fixed formula.
+    base: Literal["plain", "positive", "formula"] = "plain"
     # Whether it also gets the inputs of `alignment.lightweight.context`.
     context: bool = False
     stem: int = at_least(1, default=7)  # The kernel size of the first convolution.

@@ -6,12 +6,16 @@ import pytest
 
 import ovs_jax
 from ovs_jax.alignment import align as aligner
+from ovs_jax.alignment.affinity import Heads, apply_heads
+from ovs_jax.alignment.extrapolate import extrapolate
 from ovs_jax.alignment.flow import FineInputs
 from ovs_jax.alignment.lightweight import formula, halving
+from ovs_jax.config import Config, FineConfig, UNetConfig
 from ovs_jax.data.scenes import make_scene
 from ovs_jax.geometry import Canvas, pixel_grid
 from ovs_jax.models import AffinityUNet, PWCNet
 from ovs_jax.ops import propagate
+from ovs_jax.types import View
 from ovs_jax.weights.load import load_model
 from tests.support import SIZE, psnr
 
@@ -66,6 +70,23 @@ def test_both_stages_compose_to_the_flow_from_reference_to_neighbour():
     # The reference's p is the aligned neighbour's p - 2, which is the neighbour's 1.1 (p - 2).
     found = aligner.ref_to_neighbor(alignment, canvas)
     np.testing.assert_allclose(found[1:, 1:], (1.1 * (nodes - 2) - nodes)[1:, 1:], atol=1e-4)
+
+
+def test_extrapolation_resamples_once_so_two_half_pixel_moves_lose_nothing():
+    image = np.random.default_rng(0).random((12, 12, 3), np.float32)
+    half = np.full((12, 12, 2), 0.5, np.float32)
+    alignment = aligner.Alignment(aligned_to_neighbor=-half, aligned_to_ref=half, mesh=None)
+    moved, mask = extrapolate(View(image, np.ones_like(image[..., :1])), alignment)
+    np.testing.assert_allclose(moved[2:, 2:], image[1:-1, 1:-1], atol=1e-5)
+    assert mask[2:, 2:].min() == 1
+
+
+@pytest.mark.parametrize(("base", "expected"), [("plain", [1, -8]), ("positive", [1, np.exp(-1)])])
+def test_the_affinity_head_adds_to_uniform_affinities_or_scales_them(base, expected):
+    head = np.float32([0, -1, 0, 0, 0, 0, 0, 0, 0])
+    config = Config(fine=FineConfig(network=UNetConfig(base=base)))
+    affinities = apply_heads(Heads(head, np.zeros(2), {}), blank_inputs(1, 1), config)
+    np.testing.assert_allclose(9 * affinities.affinity[:2], expected, rtol=1e-5)
 
 
 def test_the_formulas_affinities_do_not_cross_a_change_of_colour():

@@ -169,7 +169,12 @@ def test_the_ablations(nus, four_clips, tmp_path):
         assert cropping[method] > cropping["dense"]
 
     crop_scores = results["validation_crops"]
-    assert list(crop_scores) == ["one homography", "coarse only", "fine only", "coarse and fine"]
+    assert list(crop_scores) == [
+        "one homography",
+        "coarse only",
+        "fine only",
+        "coarse and fine",
+    ]
     assert crop_scores["coarse and fine"]["psnr"] > crop_scores["fine only"]["psnr"]
 
 

@@ -21,6 +21,13 @@ def test_every_config_loads(path):
     assert load_train_config(path).total_steps > 0
 
 
+def test_the_flow_recipe_has_what_training_from_nothing_needs():
+    flow = load_train_config(ROOT / "configs/paper_flow.yaml")
+    assert flow.pipeline.fine.flow_network.normalize
+    assert flow.optimizer.warmup
+    assert flow.optimizer.clip
+
+
 def test_the_papers_recipe():
     fine = load_train_config(ROOT / "configs/table6/edges2_mask1.5.yaml")
     assert (fine.epochs, load_train_config(ROOT / "configs/paper_coarse.yaml").epochs) == (200, 50)

@@ -14,9 +14,12 @@ import orbax.checkpoint as ocp
 import pytest
 
 import ovs_jax
+from ovs_jax.alignment.extrapolate import aligned_mask, coarse_view
 from ovs_jax.cli.evaluate import main as evaluate
 from ovs_jax.cli.main import main as ovs_jax_command
 from ovs_jax.cli.train import main
+from ovs_jax.ops import edges, splat_mean
+from ovs_jax.ops.mesh import densify
 from ovs_jax.training import checkpoints, loop
 from ovs_jax.training.experiment import load_train_config
 from ovs_jax.training.step import State
@@ -206,7 +209,17 @@ def test_a_checkpoint_of_an_earlier_format_keeps_its_networks_and_adams_state(ve
     assert [state.step, *counts] == [10, 10, 10]
 
 
-def test_a_run_of_format_3_goes_on_as_its_own_release_took_it(tmp_path):
+def splat_colours(neighbor, alignment):
+    """Extrapolates as the release of format 3 did, with the edges taken after the coarse stage."""
+    aligned = coarse_view(neighbor, alignment).image[..., :3]
+    flow = densify(alignment.aligned_to_ref, aligned.shape[1:3])
+    with_edges = jax.numpy.concatenate([aligned, edges(aligned)], -1)
+    image, hits = splat_mean(with_edges, flow, aligned_mask(neighbor, alignment))
+    return image, hits.clip(max=1)
+
+
+def test_a_run_of_format_3_goes_on_as_its_own_release_took_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("ovs_jax.training.stages.fine.extrapolate", splat_colours)
     workdir = shutil.copytree(ROOT / "tests/data/run_v3", tmp_path / "run")
     config = load_train_config(SMOKE, {**OVERRIDES_OF_STORED_RUNS[3], "steps": 12})
     assert loop.train(config, None, workdir)

@@ -9,6 +9,7 @@ import numpy as np
 import optax
 import pytest
 
+from ovs_jax.alignment.align import Alignment
 from ovs_jax.geometry import pixel_grid
 from ovs_jax.runtime import devices, trees
 from ovs_jax.training.batches import batches
@@ -17,7 +18,7 @@ from ovs_jax.training.experiment import load_train_config
 from ovs_jax.training.optimizer import make_optimizer
 from ovs_jax.training.stages import homography
 from ovs_jax.training.stages.fine import extrapolate_all, fine_loss
-from ovs_jax.training.start import starting_variables
+from ovs_jax.training.start import starting_model
 from ovs_jax.training.step import new_state, state_shapes, train_step
 from ovs_jax.types import View
 from tests.support import ROOT, still_example
@@ -64,10 +65,15 @@ def smoke(**overrides):
     return load_train_config(ROOT / "configs/smoke.yaml", {"batch": 2, **overrides})
 
 
+def predict_with(flow, image, mask):
+    """Extrapolates a neighbour that the coarse stage leaves as it is."""
+    return extrapolate_all(View(image, mask), Alignment(0 * flow, flow, mesh=None), mask)
+
+
 def fine_terms(image, flow, truth):
     """Returns L_I, L_G, L_M and L for an aligned neighbour that fills its canvas."""
     mask = np.ones((*image.shape[:-1], 1), np.float32)
-    prediction = extrapolate_all(View(image, mask), flow, mask)
+    prediction = predict_with(flow, image, mask)
     terms = fine_loss(prediction, SimpleNamespace(truth=255 * truth), TrainConfig())
     return [float(terms[name]) for name in ("image", "edges", "mask", "loss")]
 
@@ -97,7 +103,7 @@ def test_the_papers_loss_is_lowest_near_the_true_flow(shaky, true_flow):
     @jax.jit
     def terms_at(shift):
         flow = jax.numpy.broadcast_to(shift, (1, 128, 128, 2))
-        return fine_loss(extrapolate_all(View(aligned, mask), flow, mask), samples, TrainConfig())
+        return fine_loss(predict_with(flow, aligned, mask), samples, TrainConfig())
 
     shifts = np.mgrid[-3:3.1:0.25, -3:3.1:0.25].reshape(2, -1).T
     losses = [terms_at(shift)["loss"] for shift in shifts]
@@ -108,7 +114,7 @@ def test_slack_lets_the_masks_edge_move_that_far():
     mask = np.zeros((1, 4, 12, 1), np.float32)
     mask[:, :, 3:9] = 1
     flow = np.full((1, 4, 12, 2), (2, 0), np.float32)
-    prediction = extrapolate_all(View(np.zeros((1, 4, 12, 3), np.float32), mask), flow, mask)
+    prediction = predict_with(flow, np.zeros((1, 4, 12, 3), np.float32), mask)
     samples = SimpleNamespace(truth=np.zeros((1, 4, 12, 3)))
     configs = [TrainConfig(loss=LossConfig(slack=slack)) for slack in (0, 1, 2)]
     losses = [float(fine_loss(prediction, samples, config)["mask"]) for config in configs]
@@ -132,7 +138,7 @@ def first_batch(config):
 def first_gradient(**overrides):
     """Returns the coarse stage's first loss and gradient. It has no batch norm."""
     config = smoke(stage="coarse", **STAGES["coarse"], **overrides)
-    state = devices.replicate(new_state(starting_variables(config), config))
+    state = devices.replicate(new_state(starting_model(config).variables, config))
     update = devices.pmap_all(partial(train_step, config=config))
     state, report = update(state, first_batch(config), RUNNING)
     moments = jax.tree.leaves(optax.tree.get(state.optimizer, "mu"))  # A tenth of the gradient.
@@ -158,7 +164,7 @@ def test_each_stage_overfits_one_batch_and_drops_a_non_finite_update(stage, step
     config = smoke(stage=stage, **STAGES[stage], **{"optimizer.learning_rate": 5e-3, "data.gap": 3})
     batch = first_batch(config)
     update = devices.pmap_all(partial(train_step, config=config))
-    state, losses = devices.replicate(new_state(starting_variables(config), config)), []
+    state, losses = devices.replicate(new_state(starting_model(config).variables, config)), []
     for _ in range(steps):
         state, report = update(state, batch, RUNNING)
         losses.append(float(report["loss"][0]))
@@ -189,7 +195,7 @@ def test_the_stages_on_runs_of_frames_overfit_one_batch(name):
     )
     batch = first_batch(config)
     update = devices.pmap_all(partial(train_step, config=config))
-    state, errors = devices.replicate(new_state(starting_variables(config), config)), []
+    state, errors = devices.replicate(new_state(starting_model(config).variables, config)), []
     for _ in range(40):
         state, report = update(state, batch, RUNNING)
         errors.append(float(report["smoothness" if name == "yu" else "square"][0]))
@@ -200,7 +206,7 @@ def test_the_homography_stage_learns_to_align_one_batch_without_labels(shaky):
     config = smoke(stage="homography", **STAGES["homography"], **{"optimizer.learning_rate": 5e-3})
     (batch,) = batches(still_example(shaky[0]), config, range(1))
     update = devices.pmap_all(partial(train_step, config=config))
-    state = devices.replicate(new_state(starting_variables(config), config))
+    state = devices.replicate(new_state(starting_model(config).variables, config))
     for _ in range(150):
         state, _ = update(state, batch, RUNNING)
 

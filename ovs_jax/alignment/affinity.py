@@ -9,12 +9,13 @@ from jax import Array
 
 from ovs_jax import models
 from ovs_jax.alignment.flow import FineInputs
-from ovs_jax.config import Config
+from ovs_jax.config import Config, UNetConfig
 from ovs_jax.types import Variables
 
 # An encoder that starts from ImageNet expects pictures that are standardised by these.
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
+_MOST_LOG_FACTOR = 10  # By which a network may scale an affinity.
 
 
 class Training(NamedTuple):
@@ -46,7 +47,7 @@ def predict_affinities(
 ) -> Affinities:
     """Runs Eq. 3-5 on one pair, or on a batch."""
     heads = run_affinity_model(network_input(inputs), variables, config, training)
-    return add_to_plain_base(heads, inputs)
+    return apply_heads(heads, inputs, config)
 
 
 def network_input(inputs: FineInputs) -> Array:
@@ -84,8 +85,17 @@ def run_affinity_model(
     return Heads(affinity.reshape(*grid, -1), flow_in_cells, dict(state))
 
 
-def add_to_plain_base(heads: Heads, inputs: FineInputs) -> Affinities:
-    """Adds the heads, which start at 0, to uniform affinities and to the reversed flow."""
+def apply_heads(heads: Heads, inputs: FineInputs, config: Config) -> Affinities:
+    """Corrects uniform affinities and the reversed flow by the heads, which start at 0."""
+    network = config.fine.network
     uniform = 1 / heads.affinity.shape[-1]
-    initial = inputs.aligned_to_ref + heads.flow
-    return Affinities(uniform + heads.affinity, initial, inputs.shared, heads.state)
+    if isinstance(network, UNetConfig) and network.base == "positive":
+        affinity = uniform * positive_factor(heads.affinity)
+    else:
+        affinity = uniform + heads.affinity
+    return Affinities(affinity, inputs.aligned_to_ref + heads.flow, inputs.shared, heads.state)
+
+
+def positive_factor(head: Array) -> Array:
+    """Returns the exponential of the affinity head's output, within bounds."""
+    return jnp.exp(jnp.clip(head, -_MOST_LOG_FACTOR, _MOST_LOG_FACTOR))

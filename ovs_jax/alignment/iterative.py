@@ -12,7 +12,7 @@ import numpy as np
 
 from ovs_jax.alignment.align import align
 from ovs_jax.alignment.batching import map_pairs
-from ovs_jax.alignment.extrapolate import warp_neighbor
+from ovs_jax.alignment.extrapolate import extrapolate
 from ovs_jax.config import Config
 from ovs_jax.frames import Levels, Planes
 from ovs_jax.geometry import Canvas
@@ -111,7 +111,7 @@ def _align_and_warp(
 ) -> View:
     pair = candidate.pair
     alignment = align(*pair.views, pair.measurements, variables, canvas, config)
-    return warp_neighbor(candidate.pixels, alignment)
+    return extrapolate(candidate.pixels, alignment)
 
 
 def _merge(reference: Expanded, warped: list[View]) -> Expanded:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from ovs_jax.alignment import align as aligner
-from ovs_jax.alignment.extrapolate import apply_coarse, extrapolate, pad_to_canvas
+from ovs_jax.alignment.extrapolate import coarse_view, extrapolate, pad_to_canvas
 from ovs_jax.api.frame_arrays import as_array, as_clip, as_frames
 from ovs_jax.config import Config
 from ovs_jax.errors import InputError
@@ -93,14 +93,14 @@ def _run_pair(
 ) -> dict[str, Any]:
     reference, neighbor = (pad_to_canvas(rgb / 255, canvas) for rgb in rgbs)
     alignment = aligner.align(*pair.views, pair.measurements, variables, canvas, config)
-    aligned, flow = apply_coarse(neighbor, alignment)
-    image, mask = extrapolate(aligned, flow)
+    aligned = coarse_view(neighbor, alignment)
+    image, mask = extrapolate(neighbor, alignment)
     results = {
         "reference": reference.image * reference.mask,
         "coarse": densify(alignment.aligned_to_neighbor, canvas.padded_size),
         "aligned": aligned.image * aligned.mask,
-        "flow": flow,
-        "image": image,
+        "flow": densify(alignment.aligned_to_ref, canvas.padded_size),
+        "image": image.clip(0, 1),
         "mask": mask,
     }
     if alignment.shared is None or alignment.affinities is None:

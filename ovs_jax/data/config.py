@@ -17,6 +17,7 @@ class DataConfig:
     gap: int = at_least(1, default=1, most=7)  # The neighbour is up to this many frames away.
     scenes: float = at_least(0, default=0.0, most=1)  # The share of generated samples.
     max_frames: int | None = at_least(2, default=None)  # Of each clip, so that none dominates.
+    layer_motion: float = at_least(1, default=8.0)  # The most spread of layers' motion, in pixels.
 
     # These make the fine stage's pairs harder. Validation goes without them.
     shift: int = at_least(0, default=0)  # The neighbour's crop moves by up to this many pixels.

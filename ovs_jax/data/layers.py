@@ -9,8 +9,7 @@ import numpy as np
 from ovs_jax.geometry import Size, pixel_grid
 
 _MAX_OBJECTS = 5
-# A pair's motion has a log-uniform spread in this range of pixels. The coarse stage leaves a few.
-_MOTION_RANGE = (0.3, 8.0)
+_LEAST_MOTION = 0.3  # Pixels.
 # In this share of the pairs it has aligned the background almost exactly, and only objects move.
 _ALIGNED_SHARE = 0.4
 _ALIGNED_MOTION = 0.06  # The mean spread of the background's motion in those, in pixels.
@@ -27,7 +26,7 @@ class LayeredPair(NamedTuple):
 
 
 def layered_pair(
-    textures: Sequence[np.ndarray], size: Size, rng: np.random.Generator
+    textures: Sequence[np.ndarray], size: Size, rng: np.random.Generator, most_motion: float = 8
 ) -> LayeredPair:
     """Moves a background and a few objects before it, and films them with an imperfect camera.
 
@@ -38,9 +37,10 @@ def layered_pair(
         textures: 8-bit RGB pictures of any size, from which the layers are cut.
         size: The pair's (height, width).
         rng: The source of every random choice.
+        most_motion: The motion has a log-uniform spread of up to this many pixels.
     """
     pixels = pixel_grid(*size)
-    motion = np.exp(rng.uniform(*np.log(_MOTION_RANGE)))
+    motion = np.exp(rng.uniform(*np.log([_LEAST_MOTION, most_motion])))
     is_aligned = rng.random() < _ALIGNED_SHARE
     background_motion = rng.exponential(_ALIGNED_MOTION) if is_aligned else motion
     background_flow = _smooth_flow(pixels, background_motion, rng)

@@ -63,7 +63,8 @@ def draw_layered_pair(
         frames = examples[int(rng.integers(len(examples)))]["frames"]
         return decode(frames[rng.integers(len(frames))])
 
-    return layered_pair([draw_texture() for _ in range(_TEXTURES)], size, rng)
+    textures = [draw_texture() for _ in range(_TEXTURES)]
+    return layered_pair(textures, size, rng, config.layer_motion)
 
 
 def sample_rng(seed: tuple[int, int], number: int) -> np.random.Generator:

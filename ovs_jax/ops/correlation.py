@@ -21,5 +21,8 @@ def cost_volume(first: Array, second: Array, radius: int) -> Array:
     height, width = first.shape[-3:-1]
     padded = jnp.pad(second, [(0, 0)] * (second.ndim - 3) + [(radius, radius)] * 2 + [(0, 0)])
     starts = range(2 * radius + 1)
-    shifted = [padded[..., y : y + height, x : x + width, :] for y in starts for x in starts]
-    return jnp.stack([(first * features).mean(-1) for features in shifted], -1)
+    # (..., H + 2r, W, 2r + 1, C). A product for each row compiles far faster than one for each tap.
+    shifted_in_x = jnp.stack([padded[..., x : x + width, :] for x in starts], -2)
+    shifted = [shifted_in_x[..., y : y + height, :, :, :] for y in starts]
+    costs = [jnp.einsum("...c,...kc->...k", first, row) for row in shifted]
+    return jnp.concatenate(costs, -1) / first.shape[-1]

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import multiprocessing
 import signal
 import threading
@@ -57,8 +58,7 @@ def batches(
         return draw_sample(examples, number, seed, config)
 
     samples = grain.MapDataset.range(len(numbers) * places.size).map(sample)
-    prefetched = _prefetch(samples, config.data.workers, ahead=2 * places.size)
-    stacked = prefetched.batch(places.size, batch_fn=partial(trees.stack, batch_shape=places.shape))
+    stacked = _stack_ahead(samples, places.shape, config.data.workers)
     with contextlib.closing(iter(stacked)) as iterator:
         yield from iterator
 
@@ -87,14 +87,19 @@ def replay(read: Callable[[range], Iterator[T]], steps: range, config: TrainConf
         yield held[newest - int(age)]
 
 
-def _prefetch(samples: grain.MapDataset, workers: int, ahead: int) -> grain.IterDataset:
-    """Makes samples ahead of time and in order: in worker processes, or with none, on threads."""
+def _stack_ahead(
+    samples: grain.MapDataset, shape: tuple[int, ...], workers: int
+) -> grain.IterDataset:
+    """Makes batches ahead of time and in order: in worker processes, or with none, on threads."""
+    size = math.prod(shape)
+    stack = partial(trees.stack, batch_shape=shape)
     if not workers:
-        threads = min(cv2.getNumberOfCPUs(), ahead)
-        return samples.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=ahead))
-    options = grain.MultiprocessingOptions(workers, max(ahead // workers, 2))
-    serial = samples.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
-    return serial.mp_prefetch(options, _start_worker)
+        threads = grain.ReadOptions(min(cv2.getNumberOfCPUs(), 2 * size), 2 * size)
+        return samples.to_iter_dataset(threads).batch(size, batch_fn=stack)
+    # A worker makes whole batches, since each array that it sends has a fixed cost.
+    no_threads = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
+    serial = samples.batch(size, batch_fn=stack).to_iter_dataset(no_threads)
+    return serial.mp_prefetch(grain.MultiprocessingOptions(workers), _start_worker)
 
 
 def _start_worker(index: int, count: int) -> None:

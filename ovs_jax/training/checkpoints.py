@@ -11,7 +11,9 @@ from ovs_jax import migrations
 from ovs_jax.errors import InputError
 from ovs_jax.settings import build, flatten
 from ovs_jax.training.config import TrainConfig
+from ovs_jax.training.stages import trained_networks
 from ovs_jax.training.step import State, state_shapes
+from ovs_jax.weights.networks import networks, with_network
 from ovs_jax.weights.workdir import VERSION, read_header
 
 # The settings that may change when a run resumes, by the start of their keys.
@@ -52,6 +54,9 @@ def restore(
     version = header["version"]
     saved = build(TrainConfig, migrations.migrate_train_settings(header["config"]))
     pipeline = migrations.migrate_resumed_pipeline(config.pipeline, saved.pipeline, version)
+    for name, network in networks(saved.pipeline).items():
+        if name in networks(pipeline) and name not in trained_networks(config):
+            pipeline = with_network(pipeline, network)  # It came with its own settings.
     config = dataclasses.replace(config, pipeline=pipeline)
     _check_same_experiment(saved, config, workdir=folder.parents[1])
 

@@ -1,6 +1,7 @@
 """The training loop of every stage."""
 
 import contextlib
+import dataclasses
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -20,7 +21,7 @@ from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.log import Log
 from ovs_jax.training.meter import Meter
 from ovs_jax.training.stages import find_stage
-from ovs_jax.training.start import starting_variables
+from ovs_jax.training.start import starting_model
 from ovs_jax.training.step import State, new_state, train_step
 from ovs_jax.training.validation import Validator
 from ovs_jax.types import Variables
@@ -56,7 +57,9 @@ def train(
         if step:
             state, config = checkpoints.restore(manager, step, config)
         else:
-            state = jax.jit(partial(new_state, config=config))(starting_variables(config))
+            pipeline, variables = starting_model(config)
+            config = dataclasses.replace(config, pipeline=pipeline)
+            state = jax.jit(partial(new_state, config=config))(variables)
     if step >= config.total_steps:
         print(f"{workdir} is already at step {step}; raise --steps to train on")
         return True

@@ -1,7 +1,9 @@
 """The networks that a pipeline runs, and the variables that each of them needs."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -23,27 +25,38 @@ _EXAMPLE_SIZE = (64, 64)  # Of the pictures that a network is initialised on.
 class Network(NamedTuple):
     """One network of a pipeline."""
 
-    settings: Any  # Its section of the config.
+    key: str  # Where its settings are in the config, such as "fine.network".
+    settings: Any
     initialize: Callable[[Array], Variables]  # Maps a random key to untrained variables.
 
 
 def networks(config: Config) -> dict[str, Network]:
     """Returns the networks that a pipeline runs, by the names that their variables go under."""
+
+    def network(key: str, new: Callable[..., Variables]) -> Network:
+        return Network(key, attrgetter(key)(config), partial(new, config))
+
     found = {}
     if config.fine.enabled and config.fine.flow_network:
-        found["flow"] = Network(config.fine.flow_network, partial(_new_flow, config))
+        found["flow"] = network("fine.flow_network", _new_flow)
     if config.coarse.kind == "mesh" and config.coarse.network:
-        found["coarse"] = Network(config.coarse.network, partial(_new_coarse, config))
+        found["coarse"] = network("coarse.network", _new_coarse)
     if config.coarse.kind == "deep_homography":
-        found["homography"] = Network(config.coarse.homography, partial(_new_homography, config))
+        found["homography"] = network("coarse.homography", _new_homography)
     if config.fine.enabled and config.fine.network:
-        found["fine"] = Network(config.fine.network, partial(_new_fine, config))
+        found["fine"] = network("fine.network", _new_fine)
     if config.synthesis.schedule == "chained" and config.fusion.network:
-        found["fusion"] = Network(config.fusion.network, partial(_new_fusion, config))
-    if stabilizer := learned_stabilizers().get(config.stabilizer.name):
-        settings = config.stabilizer.network
-        found[config.stabilizer.name] = Network(settings, partial(stabilizer.initialize, settings))
+        found["fusion"] = network("fusion.network", _new_fusion)
+    if config.stabilizer.name in learned_stabilizers():
+        found[config.stabilizer.name] = network("stabilizer.network", _new_smoother)
     return found
+
+
+def with_network(config: Config, network: Network) -> Config:
+    """Returns a pipeline with the settings of another pipeline's network."""
+    section_name, field = network.key.split(".")
+    section = dataclasses.replace(getattr(config, section_name), **{field: network.settings})
+    return dataclasses.replace(config, **{section_name: section})
 
 
 def check_variables(name: str, network: Network, variables: Variables, origin: object) -> None:
@@ -90,6 +103,11 @@ def _new_fusion(config: Config, key: Array) -> Variables:
     assert config.fusion.network
     one_source = (jnp.zeros((1, models.fusion.CUES)), jnp.zeros(1))
     return dict(models.FusionNet(config.fusion.network).init(key, *one_source))
+
+
+def _new_smoother(config: Config, key: Array) -> Variables:
+    stabilizer = learned_stabilizers()[config.stabilizer.name]
+    return stabilizer.initialize(config.stabilizer.network, key)
 
 
 def _check_output(network: str, output: Any, shapes: Any, expected: str) -> None:

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from ovs_jax.alignment.affinity import (
     Affinities,
     Training,
-    add_to_plain_base,
+    apply_heads,
     network_input,
+    positive_factor,
     run_affinity_model,
 )
 from ovs_jax.alignment.flow import FineInputs
@@ -15,8 +16,6 @@ from ovs_jax.alignment.lightweight.formula import formula_affinity, formula_flow
 from ovs_jax.alignment.lightweight.halving import halve_inputs
 from ovs_jax.config import Config, FineConfig, UNetConfig
 from ovs_jax.types import Variables
-
-_MOST_LOG_FACTOR = 10  # By which a network may scale one of the formula's affinities.
 
 
 def has_papers_affinities(fine: FineConfig) -> bool:
@@ -54,10 +53,9 @@ def predict_affinities(
     if takes_context(fine):
         heads = heads._replace(flow=heads.flow * flow_head_gain(inputs, spacing))
     if not _corrects_formula(fine):
-        return add_to_plain_base(heads, inputs)
+        return apply_heads(heads, inputs, config)
 
-    factor = jnp.exp(jnp.clip(heads.affinity, -_MOST_LOG_FACTOR, _MOST_LOG_FACTOR))
-    affinity = formula_affinity(inputs, spacing) * factor
+    affinity = formula_affinity(inputs, spacing) * positive_factor(heads.affinity)
     return Affinities(affinity, initial + heads.flow, inputs.shared, heads.state)
 
 

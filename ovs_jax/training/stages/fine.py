@@ -9,7 +9,7 @@ from jax import Array
 
 from ovs_jax.alignment.affinity import Training
 from ovs_jax.alignment.align import Alignment
-from ovs_jax.alignment.extrapolate import apply_coarse, extrapolate
+from ovs_jax.alignment.extrapolate import aligned_mask, extrapolate
 from ovs_jax.ops.filters import edges, erode
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.stages import pair_validation
@@ -38,7 +38,7 @@ class FinePrediction(NamedTuple):
     mask: Array  # M̂^e of Eq. 15.
     aligned_mask: Array  # M̂, before it was extrapolated.
     reference_mask: Array  # M: 1 on the pixels that the reference saw itself.
-    alignment: Alignment | None = None  # The flows and the affinities, on the canvas's grid.
+    alignment: Alignment  # The flows and the affinities, on the canvas's grid.
 
 
 def predict(
@@ -48,18 +48,23 @@ def predict(
     alignment = align_samples(variables, samples, config, training)
     assert alignment.affinities is not None
     canvas = training_canvas(config)
-    aligned, aligned_to_ref = apply_coarse(padded_neighbor(samples, canvas), alignment)
-    prediction = extrapolate_all(aligned, aligned_to_ref, padded_masks(samples, canvas)[:, 0])
-    return prediction._replace(alignment=alignment), {"fine": alignment.affinities.state}
+    neighbor = padded_neighbor(samples, canvas)
+    prediction = extrapolate_all(neighbor, alignment, padded_masks(samples, canvas)[:, 0])
+    return prediction, {"fine": alignment.affinities.state}
 
 
-def extrapolate_all(aligned: View, aligned_to_ref: Array, reference_mask: Array) -> FinePrediction:
-    """Eq. 13-15: moves the aligned neighbour's image, its edges and its mask by the flow B."""
-    aligned_mask = (aligned.mask > 0.5).astype(jnp.float32)
-    image_and_edges = jnp.concatenate([aligned.image, edges(aligned.image)], -1)
-    moved, hits = extrapolate(View(image_and_edges, aligned_mask), aligned_to_ref)
-    mask = jnp.minimum(hits / _COVERED, 1)
-    return FinePrediction(moved[..., :3], moved[..., 3:], mask, aligned_mask, reference_mask)
+def extrapolate_all(neighbor: View, alignment: Alignment, reference_mask: Array) -> FinePrediction:
+    """Eq. 13-15: carries the neighbour's edges, its image and its mask to the reference."""
+    image_and_edges = jnp.concatenate([neighbor.image, edges(neighbor.image)], -1)
+    moved, hits = extrapolate(View(image_and_edges, neighbor.mask), alignment)
+    return FinePrediction(
+        image=moved[..., :3],
+        edges=moved[..., 3:],
+        mask=jnp.minimum(hits / _COVERED, 1),
+        aligned_mask=aligned_mask(neighbor, alignment),
+        reference_mask=reference_mask,
+        alignment=alignment,
+    )
 
 
 def fine_loss(prediction: FinePrediction, samples: PairSample, config: TrainConfig) -> Terms:

@@ -9,7 +9,7 @@ from jax import Array
 
 from ovs_jax.alignment.affinity import Training
 from ovs_jax.alignment.align import Alignment, align
-from ovs_jax.alignment.extrapolate import pad_to_canvas, warp_neighbor
+from ovs_jax.alignment.extrapolate import extrapolate, pad_to_canvas
 from ovs_jax.alignment.iterative import nearest_fill
 from ovs_jax.config import Config
 from ovs_jax.data.masks import draw_ragged_mask
@@ -90,4 +90,4 @@ def padded_masks(samples: PairSample, canvas: Canvas) -> Array:
 def synthesize(variables: Variables, samples: PairSample, config: TrainConfig) -> View:
     """Returns Î^e and M̂^e, for one sample or for a batch."""
     alignment = align_samples(variables, samples, config, training=None)
-    return warp_neighbor(padded_neighbor(samples, training_canvas(config)), alignment)
+    return extrapolate(padded_neighbor(samples, training_canvas(config)), alignment)
