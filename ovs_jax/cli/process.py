@@ -15,14 +15,24 @@ _GC_THRESHOLD = 50_000  # Importing and tracing make a million objects, which al
 
 
 def configure_process(program: str, *, uses_jax: bool = True) -> None:
-    """Sets up messages, garbage collection and the cache of compiled code."""
+    """Sets up messages, garbage collection, the cache of compiled code, and SIGTERM's owner."""
     logging.basicConfig(format=f"{program}: %(message)s")
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax and Grain warn of their own plans.
     os.environ.setdefault("SVT_LOG", "1")  # The AV1 encoder prints a banner otherwise.
     gc.set_threshold(_GC_THRESHOLD)
     atexit.register(gc.freeze)  # Collecting on the way out would take half a second.
     if uses_jax:
+        import jax
+
         cache_compiled_code()
+        # On joining a cluster, this service would take SIGTERM from our handlers, and only log it.
+        jax.config.update("jax_enable_preemption_service", False)
+
+
+def use_deterministic_kernels() -> None:
+    """Has a GPU sum in a fixed order, as a CPU does. It must precede any use of a device."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_deterministic_ops=true".strip()
 
 
 def limit_threads(*, mostly_codecs: bool) -> None:

@@ -2,6 +2,8 @@
 
 import collections
 import json
+import os
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -16,6 +18,7 @@ from ovs_jax.runtime.streams import prefetch
 
 T = TypeVar("T")
 AXIS = "devices"  # The name of `pmap`'s axis.
+_LOOPBACK = re.compile(r"localhost|127\.[\d.]+|\[::1\]")
 
 
 @dataclass(frozen=True)
@@ -39,16 +42,24 @@ def join(cluster: Cluster) -> None:
         raise InputError("--coordinator, --num_processes and --process_id go together")
     if not 0 <= cluster.process < cluster.processes:
         raise InputError(f"--process_id must be from 0 to {cluster.processes - 1}")
+    host, _, port = cluster.coordinator.rpartition(":")
+    if not host or not port.isdecimal():
+        raise InputError(f"--coordinator must be HOST:PORT, not {cluster.coordinator!r}")
+    # A machine's own name often resolves to loopback there, so process 0 listens on every
+    # interface, unless the job is plainly on one machine.
+    bind_address = cluster.coordinator if _LOOPBACK.fullmatch(host) else None
     jax.distributed.initialize(
-        *by_hand,
-        cluster_detection_method="deactivate",
-        coordinator_bind_address=cluster.coordinator,
+        *by_hand, cluster_detection_method="deactivate", coordinator_bind_address=bind_address
     )
 
 
 def _join_detected_cluster() -> None:
+    # JAX gives a Slurm task one GPU, even if it has a node to itself. An empty list hides none.
+    tasks = os.environ.get("SLURM_NTASKS")
+    has_whole_node = tasks is not None and tasks == os.environ.get("SLURM_STEP_NUM_NODES")
+    uses_all_gpus = has_whole_node and "JAX_LOCAL_DEVICE_IDS" not in os.environ
     try:
-        jax.distributed.initialize()
+        jax.distributed.initialize(local_device_ids=[] if uses_all_gpus else None)
     except ValueError as error:
         advice = "give --coordinator, --num_processes and --process_id"
         raise InputError(f"no cluster found; {advice}") from error
