@@ -19,12 +19,17 @@ _BATCH_NORM = {
     "running_mean": ("batch_stats", "mean"),
     "running_var": ("batch_stats", "var"),
 }
+# A weights file omits its frozen encoder, and fits only the values that it was trained with.
+_REVISIONS = {"timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef"}
 
 
 def read_resnet(name: str) -> dict[str, Any]:
-    """Returns `ResNet`'s variables, from a safetensors file or a model on Hugging Face."""
+    """Returns `ResNet`'s variables, from a safetensors file or a model on Hugging Face.
+
+    A model is named as OWNER/NAME or OWNER/NAME@REVISION. The shipped weights' one is pinned.
+    """
     try:
-        path = name if Path(name).is_file() else hf_hub_download(name, "model.safetensors")
+        path = name if Path(name).is_file() else _download(name)
         return convert_resnet(load_file(path))
     except Exception as error:  # Network, hub and file errors share no base class.
         cause = str(error).strip().splitlines()[0]
@@ -54,6 +59,11 @@ def widen_stem(variables: dict[str, Any]) -> dict[str, Any]:
     kernel = np.pad(two_pictures, [(0, 0), (0, 0), (0, other_channels), (0, 0)])
     params = {**variables["params"], "stem": {**stem, "conv": {"kernel": kernel}}}
     return {**variables, "params": params}
+
+
+def _download(name: str) -> str:
+    model, _, revision = name.partition("@")
+    return hf_hub_download(model, "model.safetensors", revision=revision or _REVISIONS.get(model))
 
 
 def _flax_module(path: list[str]) -> tuple[str, ...]:
