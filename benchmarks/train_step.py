@@ -3,8 +3,8 @@
 python benchmarks/train_step.py configs/paper_fine.yaml [KEY=VALUE ...] [steps=N]
 """
 
+import argparse
 import resource
-import sys
 import timeit
 from collections.abc import Iterator
 from functools import partial
@@ -13,6 +13,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from ovs_jax.cli.options import Parser
+from ovs_jax.cli.running import run
 from ovs_jax.cli.train import parse_overrides
 from ovs_jax.runtime import devices
 from ovs_jax.training.batches import batches
@@ -40,9 +42,8 @@ def peak_bytes() -> int:
     return statistics.get("peak_bytes_in_use", of_process)
 
 
-def main() -> None:
+def measure(config: TrainConfig) -> None:
     """Prints the rate, the memory, and how long the whole run would take."""
-    config = load_train_config(Path(sys.argv[1]), parse_overrides(sys.argv[2:]))
     step = partial(next, training_steps(config))
     first, *others = timeit.repeat(step, number=1, repeat=1 + (config.steps or 20))
     rate = config.batch / float(np.median(others))
@@ -53,5 +54,21 @@ def main() -> None:
     print(f"{config.epochs} epochs of {config.pairs_per_epoch} pairs would take {hours:.1f} h")
 
 
+def main() -> int:
+    """Reads the arguments, and returns the exit status."""
+    parser = Parser(
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("config", type=Path, help="an experiment, as in configs/")
+    options, settings = parser.parse_known_args()
+
+    def action() -> None:
+        measure(load_train_config(options.config, parse_overrides(settings)))
+
+    return run(parser.prog, action)
+
+
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())
