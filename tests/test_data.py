@@ -1,17 +1,21 @@
 import shutil
+from pathlib import Path
 
 import cv2
 import jax
 import numpy as np
+import pytest
 
-from ovs_jax.data.builders import prepare
+from ovs_jax.data.builders import VideoFolder, prepare
 from ovs_jax.data.config import DataConfig
 from ovs_jax.data.layers import layered_pair
 from ovs_jax.data.pairs import Pair, draw_pair
+from ovs_jax.runtime.storage import as_path
 from ovs_jax.training import batches
 from ovs_jax.training.experiment import load_train_config
 from ovs_jax.training.stages import pair_samples
 from ovs_jax.video.writer import write_rgb
+from tests.bucket import serve_buckets
 from tests.support import ROOT, identity_warps, still_example
 
 
@@ -26,12 +30,34 @@ def test_deepstab_gives_50_unstable_clips_to_training_and_10_to_validation(shaky
         for number in range(1, 62):
             shutil.copy(tmp_path / "clip.avi", tmp_path / f"set/DeepStab/{kind}/{number}.avi")
     splits = prepare(tmp_path / "set", DataConfig())
+    open_files = len(list(Path("/dev/fd").iterdir()))
     assert clip_names(splits["train"]) == {
         f"DeepStab/unstable/{number}.avi" for number in range(1, 51)
     }
     assert clip_names(splits["validation"]) == {
         f"DeepStab/unstable/{number}.avi" for number in range(51, 61)
     }
+    assert len(list(Path("/dev/fd").iterdir())) < open_files + 10  # Not one for each clip.
+
+
+@pytest.mark.parametrize("is_cut_short", [False, True])
+def test_another_host_copies_a_prepared_set_from_a_bucket(
+    four_clips, tmp_path, monkeypatch, is_cut_short
+):
+    shutil.copytree(four_clips, tmp_path / "name/clips")
+    serve_buckets(tmp_path, monkeypatch)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first"))
+    arguments = (as_path("gs://name/clips"), DataConfig(cache_dir="gs://name/cache"))
+    first = prepare(*arguments)["train"]
+    if is_cut_short:
+        shutil.copytree(tmp_path / "first", tmp_path / "second")
+        for name in ("dataset_info.json", "*train_000001*"):
+            next((tmp_path / "second").rglob(name)).unlink()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "second"))
+    monkeypatch.delattr(VideoFolder, "_encode_clip")
+    second = prepare(*arguments)["train"]
+    assert [list(one["frames"]) for one in first] == [list(one["frames"]) for one in second]
+    assert len(second) == 6
 
 
 def test_a_folder_skips_an_unreadable_clip_scales_small_ones_up_and_notices_changes(

@@ -8,6 +8,7 @@ from pathlib import Path
 from ovs_jax.cli.running import progress_bar
 from ovs_jax.errors import printable
 from ovs_jax.runtime.files import check_output
+from ovs_jax.runtime.storage import as_path
 
 
 def score(options: Namespace) -> None:
@@ -51,10 +52,18 @@ def export(options: Namespace) -> None:
     check_output(options.output, options.workdir, overwrite=options.overwrite)
     from ovs_jax.weights.file import write_weights
     from ovs_jax.weights.load import read_model
+    from ovs_jax.weights.workdir import find_checkpoint, read_header
 
-    write_weights(read_model(options.workdir), options.output, half=options.half)
+    source = as_path(options.workdir)
+    origin = ""
+    if source.is_dir():
+        source = find_checkpoint(source)
+        scores = read_header(source).get("validation") or {}
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+        origin = f" from step {source.name} ({figures or 'not validated'})"
+    write_weights(read_model(source), options.output, half=options.half)
     if not options.quiet:
-        print(f"Wrote {printable(str(options.output))}")
+        print(printable(f"Wrote {options.output}{origin}"))
 
 
 def _demo_name(overwrite: bool) -> Path:

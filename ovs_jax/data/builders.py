@@ -8,22 +8,25 @@ import hashlib
 import io
 import logging
 import math
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import cv2
-import grain
 import numpy as np
 import platformdirs
 import tensorflow_datasets as tfds
+from etils import epath
 from filelock import FileLock
 from tensorflow_datasets.core import shuffle
 from tensorflow_datasets.core.utils import gcs_utils, tqdm_utils
 from tqdm import tqdm
 
 from ovs_jax.data.config import DataConfig
+from ovs_jax.data.examples import open_examples
 from ovs_jax.errors import InputError
+from ovs_jax.runtime.storage import as_path, copy_file, in_bucket, local_file
 from ovs_jax.runtime.streams import parallel_map
 from ovs_jax.video.folders import find_videos
 from ovs_jax.video.source import open_source
@@ -31,6 +34,8 @@ from ovs_jax.video.source import open_source
 _LOG = logging.getLogger(__name__)
 _PAIR_EXAMPLE_FRAMES = 8  # The most frames in an example that pairs are drawn from.
 _JPEG_QUALITY = 95
+_FINGERPRINT_BYTES = 2**16  # Of the start of each clip.
+_INDEX = "dataset_info.json"  # A prepared set is complete once it has this file.
 
 
 class VideoFolder(tfds.core.GeneratorBasedBuilder):
@@ -39,33 +44,33 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
     VERSION: ClassVar = tfds.core.Version("2.0.0")
 
     def __init__(
-        self, folder: Path, config: DataConfig, window: int | None, cache_dir: Path
+        self,
+        folder: Path,
+        clips: list[Path],
+        config: DataConfig,
+        window: int | None,
+        cache_dir: Path,
     ) -> None:
         self.folder = folder
-        self.clips = self.find_clips(folder)
+        self.clips = clips
         self.window = window
         self.short_side = config.short_side
         self.max_frames = config.max_frames
-        builder_config = tfds.core.BuilderConfig(name=self._fingerprint())
+        builder_config = tfds.core.BuilderConfig(name=self._cache_key())
         super().__init__(data_dir=cache_dir, config=builder_config, file_format="array_record")
-
-    def find_clips(self, folder: Path) -> list[Path]:
-        """Returns the clips to use, in a fixed order."""
-        return find_videos(folder)
 
     def split_clips(self, clips: list[Path]) -> tuple[list[Path], list[Path]]:
         """Returns the clips for training, and those for validation."""
         held_out = clips[5::6] or clips[-1:]
-        return [clip for clip in clips if clip not in held_out], held_out
+        left_out = set(held_out)
+        return [clip for clip in clips if clip not in left_out], held_out
 
-    def _fingerprint(self) -> str:
+    def _cache_key(self) -> str:
         """Hashes the clips and the settings, so that the data set is prepared anew on a change."""
-        files = [
-            (str(clip.relative_to(self.folder)), clip.stat().st_size, clip.stat().st_mtime_ns)
-            for clip in self.clips
-        ]
-        recipe = (files, self.short_side, self.max_frames, self.window)
-        return hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]
+        names = [str(clip.relative_to(self.folder)) for clip in self.clips]
+        times = [epath.Path(clip).stat().mtime for clip in self.clips]
+        settings = (self.short_side, self.max_frames, self.window)
+        return _digest((names, times, _contents(self.clips), settings))
 
     def _info(self) -> Any:
         frames = tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.bytes_))
@@ -89,7 +94,7 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
         progress = iter(tqdm(encoded_clips, "Preparing", len(clips), unit="clip"))
         generators = {}
         for number, clip in enumerate(clips):
-            split = "train" if clip in training else "validation"
+            split = "train" if number < len(training) else "validation"
             generators[f"{split}_{number:06}"] = self._generate_examples(clip, progress)
         return generators
 
@@ -110,8 +115,9 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
 
     def _encode_clip(self, clip: Path) -> list[bytes]:
         """Returns a clip's readable frames as JPEG."""
-        source = open_source(clip)
-        frames = [self._encode_frame(frame) for frame in source.rgb(max_frames=self.max_frames)]
+        with local_file(clip) as file:
+            source = open_source(file)
+            frames = [self._encode_frame(frame) for frame in source.rgb(self.max_frames)]
         if damage := source.damage():
             _LOG.warning("%s: %s; using its readable frames", clip, damage)
         return frames
@@ -129,9 +135,6 @@ class VideoFolder(tfds.core.GeneratorBasedBuilder):
 class DeepStab(VideoFolder):
     """DeepStab (Wang et al., 2018): the first 50 unstable clips train, and the next 10 validate."""
 
-    def find_clips(self, folder: Path) -> list[Path]:
-        return [clip for clip in find_videos(folder) if _is_unstable(clip)]
-
     def split_clips(self, clips: list[Path]) -> tuple[list[Path], list[Path]]:
         count = min(50, max(len(clips) * 5 // 6, 1))  # A part of the set keeps the proportion.
         return clips[:count], clips[count : count + 10]
@@ -143,40 +146,75 @@ def prepare(
     """Opens the examples of a folder of videos, and prepares them on first use.
 
     Args:
-        folder: DeepStab as it is distributed, or any folder of clips.
+        folder: DeepStab as it is distributed, or any folder of clips. It may be in a bucket.
         config: Gives the frames' size, the most to take of a clip, and where to keep them.
         window: The exact number of frames in an example, for drawing sequences. By default
             examples have 2 to 8, for drawing pairs.
 
     Returns:
-        The "train" and "validation" examples, as Grain data sets. They are read by index, and can
-        be pickled for a worker process.
+        The "train" and "validation" examples. They are read by index, and can be pickled for a
+        worker process.
     """
-    is_deepstab = any(_is_unstable(clip) for clip in find_videos(folder))
-    builder_class = DeepStab if is_deepstab else VideoFolder
-    cache_dir = _cache_dir(config)
-    cache_dir.mkdir(parents=True, exist_ok=True)
+    builder_class, clips = _find_clips(folder)
+    users_cache = platformdirs.user_cache_path("ovs-jax") / "data"
+    cache = as_path(config.cache_dir) if config.cache_dir else users_cache
+    # ArrayRecord cannot write to a bucket, and reads a disk faster, so each host keeps a copy.
+    local_cache = users_cache if in_bucket(cache) else cache.expanduser()
+    local_cache.mkdir(parents=True, exist_ok=True)
+
     # The lock makes processes that share a disk prepare once.
-    with FileLock(cache_dir / "prepare.lock"), _quiet_offline_tfds():
-        builder = builder_class(folder, config, window, cache_dir)
-        download_config = tfds.download.DownloadConfig(try_download_gcs=False)
-        builder.download_and_prepare(download_config=download_config)
-        # A source is pickled with its builder. TFDS can restore its read-only one, but not ours.
-        sources = tfds.builder_from_directory(builder.data_dir).as_data_source()
-    return {split: _concatenate_clips(sources, split) for split in ("train", "validation")}
+    with FileLock(local_cache / "prepare.lock"), _quiet_offline_tfds():
+        builder = builder_class(folder, clips, config, window, local_cache)
+        prepared = Path(builder.data_dir)
+        shared = cache / prepared.relative_to(local_cache)
+        if in_bucket(cache):
+            _copy_prepared(shared, prepared)
+        if not (prepared / _INDEX).exists():
+            shutil.rmtree(prepared, ignore_errors=True)  # A copy may have been cut short.
+            download_config = tfds.download.DownloadConfig(try_download_gcs=False)
+            builder.download_and_prepare(download_config=download_config)
+        if in_bucket(cache):
+            _copy_prepared(prepared, shared)
+        return open_examples(prepared)
 
 
-def _concatenate_clips(sources: dict[str, Any], split: str) -> Sequence[Any]:
-    """Joins the examples of a split's clips, in the order of the clips."""
-    names = sorted(name for name in sources if name.startswith(split))
-    clips = [grain.MapDataset.source(sources[name]) for name in names]
-    return cast(Sequence[Any], grain.MapDataset.concatenate(clips))
+def fingerprint(folder: Path) -> str:
+    """Returns a digest of the clips that `prepare` takes from a folder, in their order.
+
+    It covers each clip's size and first 64 KiB, so a copy of the folder has the same one.
+    """
+    builder_class, clips = _find_clips(folder)
+    return _digest((builder_class.name, _contents(clips)))
 
 
-def _cache_dir(config: DataConfig) -> Path:
-    if config.cache_dir:
-        return Path(config.cache_dir).expanduser()
-    return platformdirs.user_cache_path("ovs-jax") / "data"
+def _find_clips(folder: Path) -> tuple[type[VideoFolder], list[Path]]:
+    """Returns the builder that suits a folder, and the clips to use, in a fixed order."""
+    clips = find_videos(folder)
+    unstable = [clip for clip in clips if clip.parent.name.lower() == "unstable"]
+    return (DeepStab, unstable) if unstable else (VideoFolder, clips)
+
+
+def _contents(clips: list[Path]) -> list[tuple[int, str]]:
+    """Returns each clip's size in bytes, and a digest of its start."""
+
+    def describe(clip: Path) -> tuple[int, str]:
+        with clip.open("rb") as file:
+            start = hashlib.sha256(file.read(_FINGERPRINT_BYTES)).hexdigest()
+            return file.seek(0, io.SEEK_END), start
+
+    return list(parallel_map(describe, clips))
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def _copy_prepared(source: Path, target: Path) -> None:
+    """Copies a prepared set, if it is complete at the source and not yet at the target."""
+    if (target / _INDEX).exists() or not (source / _INDEX).exists():
+        return
+    for file in sorted(source.iterdir(), key=lambda file: file.name == _INDEX):
+        copy_file(file, target / file.name)
 
 
 @contextlib.contextmanager
@@ -186,6 +224,7 @@ def _quiet_offline_tfds() -> Iterator[None]:
         (tqdm_utils, "_active", False),  # Its progress bars.
         (gcs_utils, "_is_gcs_disabled", True),  # A builder would ask Google for its description.
         (shuffle, "MAX_MEM_BUFFER_SIZE", math.inf),  # Spilling to disk needs TensorFlow.
+        (shuffle, "BUCKETS_NUMBER", 1),  # It would name 1,000 files to spill to, for each clip.
     ]
     absl_logger = logging.getLogger("absl")
     with contextlib.ExitStack() as stack:
@@ -199,15 +238,11 @@ def _quiet_offline_tfds() -> Iterator[None]:
         yield
 
 
-def _is_unstable(clip: Path) -> bool:
-    """Tells whether a clip lies where DeepStab keeps its shaky ones."""
-    return clip.parent.name.lower() == "unstable"
-
-
 def _is_long_enough(clip: Path, frames: int) -> bool:
     """Tells whether a clip has this many readable frames, and warns if it does not."""
     try:
-        readable = sum(1 for _ in open_source(clip).rgb(max_frames=frames))
+        with local_file(clip) as file:
+            readable = sum(1 for _ in open_source(file).rgb(max_frames=frames))
     except InputError as error:
         _LOG.warning("skipping %s", error)
         return False

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import math
 import multiprocessing
 import signal
@@ -59,8 +60,14 @@ def batches(
 
     samples = grain.MapDataset.range(len(numbers) * places.size).map(sample)
     stacked = _stack_ahead(samples, places.shape, config.data.workers)
-    with contextlib.closing(iter(stacked)) as iterator:
-        yield from iterator
+    try:
+        with contextlib.closing(iter(stacked)) as iterator:
+            yield from iterator
+    finally:
+        if config.data.workers:
+            # Grain leaves each worker's last batch, in shared memory, in a reference cycle.
+            iterator = None
+            gc.collect()
 
 
 def replay(read: Callable[[range], Iterator[T]], steps: range, config: TrainConfig) -> Iterator[T]:
@@ -99,7 +106,9 @@ def _stack_ahead(
     # A worker makes whole batches, since each array that it sends has a fixed cost.
     no_threads = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
     serial = samples.batch(size, batch_fn=stack).to_iter_dataset(no_threads)
-    return serial.mp_prefetch(grain.MultiprocessingOptions(workers), _start_worker)
+    shared = serial.mp_prefetch(grain.MultiprocessingOptions(workers), _start_worker)
+    # Shared memory is freed with its arrays, and a batch may live until the process ends.
+    return shared.map(partial(jax.tree.map, np.array))
 
 
 def _start_worker(index: int, count: int) -> None:

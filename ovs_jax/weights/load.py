@@ -10,6 +10,7 @@ import jax
 
 from ovs_jax.config import DEFAULT_PRESET, Config, read_preset
 from ovs_jax.errors import InputError
+from ovs_jax.runtime.storage import as_path
 from ovs_jax.settings import build, merge
 from ovs_jax.types import Model, Variables
 from ovs_jax.weights.file import read_weights
@@ -49,8 +50,14 @@ def load_model(
     return Model(config, jax.device_put({name: variables[name] for name in networks(config)}))
 
 
-def read_model(path: Path) -> Model:
+def shipped_homography() -> Model:
+    """Returns a pipeline that aligns by the small deep homography of Table 2, and nothing else."""
+    return load_model(_read_shipped("homography"))
+
+
+def read_model(path: str | Path) -> Model:
     """Reads and checks a workdir's best checkpoint, a numbered checkpoint, or an exported file."""
+    path = as_path(path)
     if path.is_dir():
         from ovs_jax.weights.workdir import read_checkpoint  # Orbax takes seconds to import.
 
