@@ -123,7 +123,7 @@ def test_two_hosts_share_out_the_files(video, tmp_path, script):
 
 @pytest.mark.jax_interfaces
 def test_a_trace_is_kept_for_its_shapes_and_settings_and_made_again_if_damaged(
-    tmp_path, private_caches, request
+    tmp_path, private_caches, request, monkeypatch
 ):
     keep_traces(tmp_path)
     request.addfinalizer(lambda: keep_traces(private_caches))
@@ -142,6 +142,8 @@ def test_a_trace_is_kept_for_its_shapes_and_settings_and_made_again_if_damaged(
         path.write_bytes(path.read_bytes()[:-9])
     assert [new_run(1, 2), new_run(1, 2)] == [[2], [2]]
     assert traced == [2, 3, 3, 2]
+    monkeypatch.setattr("importlib.metadata.version", {"flax": "another"}.get)
+    assert (new_run(1, 2), traced) == ([2], [2, 3, 3, 2, 2])
 
 
 @pytest.mark.jax_interfaces

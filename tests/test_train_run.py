@@ -2,10 +2,12 @@
 
 import json
 import pickle
+import re
 import shutil
 import signal
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -20,11 +22,18 @@ from ovs_jax.cli.main import main as ovs_jax_command
 from ovs_jax.cli.train import main
 from ovs_jax.ops import edges, splat_mean
 from ovs_jax.ops.mesh import densify
+from ovs_jax.runtime.devices import replicate
+from ovs_jax.runtime.source import source_digest
 from ovs_jax.training import checkpoints, loop
+from ovs_jax.training.batches import batches, open_splits
 from ovs_jax.training.experiment import load_train_config
+from ovs_jax.training.stages.pair_samples import training_canvas
+from ovs_jax.training.stages.pair_validation import scored_pixels
 from ovs_jax.training.step import State
+from ovs_jax.training.validation import Validator
 from ovs_jax.weights.load import load_model, read_model
 from ovs_jax.weights.workdir import open_checkpoints, read_checkpoint
+from tests.bucket import serve_buckets
 from tests.support import ROOT, finish, loopback_pair, shake
 
 SMOKE = ROOT / "configs/smoke.yaml"
@@ -46,6 +55,12 @@ def saved(workdir, step, item="variables"):
         return checkpointer.restore(workdir / "checkpoints" / str(step) / item)
 
 
+def logged(workdir, group):
+    """Returns a group's records in the JSON-lines log, by their step."""
+    records = map(json.loads, (workdir / "log.jsonl").read_text().splitlines())
+    return {record["step"]: record for record in records if record.pop("group") == group}
+
+
 def wait_for(path, process):
     while not path.exists():
         assert process.poll() is None, process.communicate()[0]
@@ -64,10 +79,14 @@ def trained(four_clips, tmp_path_factory):
 @pytest.mark.parametrize("layout", ["eight devices", "two processes"])
 def test_the_update_does_not_depend_on_the_hardware(four_clips, trained, tmp_path, script, layout):
     clusters, devices = ([()], 8) if layout == "eight devices" else (loopback_pair(), 2)
-    command = ["train.py", *arguments(four_clips, tmp_path, 2)]
+    command = ["train.py", *arguments(four_clips, tmp_path, 2), "--deterministic"]
+    if layout == "eight devices":
+        command.append("data.workers=1")
     processes = [script(*command, *cluster, devices=devices) for cluster in clusters]
     for process in processes:
-        finish(process)
+        assert "leaked" not in finish(process)
+    alone = logged(trained.with_name("short"), "validation")[0]
+    assert logged(tmp_path, "validation")[0] == pytest.approx(alone, rel=1e-3)
     # Adam's moments hold the gradients. Its steps are their signs, which rounding flips near zero.
     for item, tolerance in (("optimizer", 1e-6), ("variables", 2e-4)):
         one, many = (saved(workdir, 2, item) for workdir in (trained.with_name("short"), tmp_path))
@@ -92,11 +111,105 @@ def test_a_killed_then_terminated_run_resumes_to_the_same_parameters(
     assert 2 < stopped_at < 12
     assert main(arguments(four_clips, tmp_path, 12)) == 0
     jax.tree.map(np.testing.assert_array_equal, saved(tmp_path, 12), saved(trained, 12))
+    assert logged(tmp_path, "outcome") == logged(trained, "outcome")
+    starts = json.loads((tmp_path / "run.json").read_text())["starts"]
+    assert (len(starts), starts[-1]["step"]) == (3, stopped_at)
 
 
 def test_resuming_refuses_another_experiment(four_clips, trained, capsys):
     assert main([*arguments(four_clips, trained, 20), "seed=1"]) == 1
     assert "seed=0, not 1" in capsys.readouterr().err
+
+
+def test_resuming_refuses_other_clips_and_takes_a_copy_of_its_own(
+    four_clips, trained, tmp_path, capsys
+):
+    copy = shutil.copytree(four_clips, tmp_path / "clips", copy_function=shutil.copyfile)
+    assert main(arguments(copy, trained, 12)) == 0
+    shutil.copy(copy / "0.mp4", copy / "1.mp4")
+    assert main(arguments(copy, trained, 20)) == 1
+    assert f"holds a run on other clips, then in {four_clips}" in capsys.readouterr().err
+
+
+def test_a_workdir_says_what_it_is(four_clips, trained):
+    asked = load_train_config(SMOKE, {"steps": 12, "validate_every": 2})
+    assert load_train_config(trained / "config.yaml") == asked
+    account = json.loads((trained / "run.json").read_text())
+    assert account["data"]["paths"] == [str(four_clips)]
+    (start,) = account["starts"]
+    assert (start["source_digest"], start["versions"]["jax"]) == (source_digest(), jax.__version__)
+    assert list(logged(trained, "validation")) == list(range(0, 13, 2))
+    for group in ("train", "validation"):
+        last = logged(trained, group)[12]
+        assert min(last["loss"], last["border_loss"], last["border_pixels"]) > 0
+
+
+def test_a_run_at_500_times_the_rate_looks_sick_and_says_so(four_clips, trained, tmp_path, capsys):
+    command = [*arguments(four_clips, tmp_path, 8), "optimizer.learning_rate=1", "--profile"]
+    assert main(command) == 0
+    assert "ended worse than it began" in capsys.readouterr().out
+    sick, healthy = (logged(workdir, "validation")[8] for workdir in (tmp_path, trained))
+    assert sick["psnr"] < healthy["psnr"] - 0.2
+    sick, healthy = (logged(workdir, "train")[8] for workdir in (tmp_path, trained))
+    assert sick["update_norm"] > 50 * healthy["update_norm"]
+    assert sick["parameter_norm"] > 5 * healthy["parameter_norm"]
+    (trace,) = tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb")
+    assert b"train_step" in trace.read_bytes()
+
+
+def test_a_dry_run_needs_no_data_and_counts_what_a_real_run_trains(trained, capsys):
+    assert main(["--config", str(SMOKE), "--dry_run", "--devices", "4", "batch=32"]) == 0
+    updates, parameters, flops, memory = capsys.readouterr().out.splitlines()
+    count = optax.tree.size(read_model(trained).variables["fine"]["params"])
+    assert updates.startswith("updates: 10,")
+    assert parameters == f"parameters of fine: {count:,}, of which {count:,} learn"
+    assert float(re.search(r": (\S+),", flops)[1]) > 32 * 2 * count
+    assert float(re.search(r": (\S+) GiB", memory)[1]) * 2**30 > 3 * 4 * count
+
+
+def test_a_run_in_a_bucket_is_the_same_run(four_clips, trained, tmp_path, monkeypatch, capsys):
+    bucket = tmp_path / "buckets/name"
+    shutil.copytree(four_clips, bucket / "clips")
+    serve_buckets(bucket.parent, monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    command = [*arguments("gs://name/clips", "gs://name/run", 2), "data.cache_dir=gs://name/cache"]
+    assert main(command) == 0
+    assert main(command) == 0
+    assert "gs://name/run is already at step 2" in capsys.readouterr().out
+    assert ovs_jax_command(["export", "gs://name/run", "-o", "weights.npz"]) == 0
+    short = trained.with_name("short")
+    found = read_model("weights.npz").variables
+    jax.tree.map(np.testing.assert_array_equal, found, read_model(short).variables)
+    assert logged(bucket / "run", "validation") == logged(short, "validation")
+    assert list(bucket.glob("run/tensorboard/events*"))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["buckets", "weights.npz"]
+
+
+def test_the_pictures_show_the_pairs_that_move_most(four_clips, trained):
+    config = load_train_config(SMOKE)
+    examples = open_splits(four_clips, config)["validation"]
+    (batch,) = batches(examples, config, range(1), validation=True)
+    canvas = training_canvas(config)
+    widths = [scored_pixels(camera, canvas).sum() for camera in batch.camera[0, 0]]
+    pictures = {}
+    log = SimpleNamespace(
+        scalars=lambda *_: None, picture=lambda _, name, rgb: pictures.update({name: rgb})
+    )
+    Validator(examples, config, log)(replicate(read_model(trained).variables), 0)
+    expected = np.vstack(batch.truth[0, 0, np.argsort(widths)[:-5:-1]])
+    _, truth = np.hsplit(pictures.pop("validation/synthesised_and_true"), 2)
+    np.testing.assert_array_equal(truth, expected)
+    for name in ("error", "flow", "affinities"):
+        assert pictures[f"validation/{name}"].shape == truth.shape
+        assert pictures[f"validation/{name}"].std() > 1
+
+
+def test_export_says_which_step_it_wrote(trained, tmp_path, capsys):
+    best = max(list(logged(trained, "validation").values())[1:], key=lambda record: record["psnr"])
+    assert ovs_jax_command(["export", str(trained), "-o", str(tmp_path / "weights.npz")]) == 0
+    line = capsys.readouterr().out
+    assert f"from step {best['step']} (" in line
+    assert f"psnr {best['psnr']:.4g}" in line
 
 
 def test_tensorboard_gets_scalars_and_pictures(trained):

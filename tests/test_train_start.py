@@ -1,18 +1,20 @@
 """What a run takes from the weights that it starts from."""
 
 import dataclasses
+import shutil
 
 import jax
 import numpy as np
 import pytest
 
 from ovs_jax import InputError
-from ovs_jax.training import checkpoints
+from ovs_jax.models import import_resnet
+from ovs_jax.training import checkpoints, provenance
 from ovs_jax.training.experiment import load_train_config
 from ovs_jax.training.start import starting_model
 from ovs_jax.training.step import State, state_shapes
 from ovs_jax.types import Model
-from ovs_jax.weights.file import write_weights
+from ovs_jax.weights.file import read_weights, write_weights
 from ovs_jax.weights.workdir import open_checkpoints
 from tests.support import ROOT
 
@@ -49,6 +51,41 @@ def test_a_network_that_is_not_trained_brings_its_settings_and_keeps_them(donor,
         manager.wait_until_finished()
         _, resumed = checkpoints.restore(manager, 1, asked)
     assert resumed == started
+
+
+def test_resuming_goes_by_what_the_starting_weights_hold(donor, tmp_path):
+    (original,) = donor["init.weights"]
+    first, moved = (shutil.copy(original, tmp_path / name) for name in ("first.npz", "moved.npz"))
+
+    def starting_from(*paths):
+        return smoke(**{**donor, "init.weights": list(map(str, paths))})
+
+    def resume(*paths):
+        return provenance.resumed_provenance(tmp_path, None, starting_from(*paths)).weights
+
+    account = provenance.new_provenance(None, starting_from(first))
+    provenance.write_provenance(tmp_path, account, starting_from(first), step=0)
+    assert resume(first) == resume(moved) == resume() == account.weights
+
+    model = read_weights(first)
+    write_weights(model._replace(variables=jax.tree.map(np.ones_like, model.variables)), first)
+    with pytest.raises(InputError, match=r"other init\.weights \(.*first\.npz\)"):
+        resume(first)
+    first.unlink()
+    assert resume(first) == account.weights
+
+
+@pytest.mark.parametrize(
+    ("name", "revision"),
+    [("timm/resnet50.a1_in1k", "[0-9a-f]{40}"), ("timm/resnet50.a1_in1k@main", "main")],
+)
+def test_the_shipped_encoder_is_fetched_at_a_fixed_revision(monkeypatch, name, revision):
+    def download(model, file, revision):
+        raise OSError(f"asked {model} for {revision}")
+
+    monkeypatch.setattr(import_resnet, "hf_hub_download", download)
+    with pytest.raises(InputError, match=f"asked timm/resnet50.a1_in1k for {revision}$"):
+        import_resnet.read_resnet(name)
 
 
 def test_a_network_does_not_train_on_under_other_settings(donor):

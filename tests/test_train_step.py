@@ -211,8 +211,8 @@ def test_the_homography_stage_learns_to_align_one_batch_without_labels(shaky):
         state, _ = update(state, batch, RUNNING)
 
     samples = trees.index(batch, (0, 0))
-    estimate = jax.jit(partial(homography.estimate, config=config))
-    matrices = estimate(devices.unreplicate(state).variables, samples)
+    predict = jax.jit(partial(homography.predict, config=config, training=None))
+    matrices = predict(devices.unreplicate(state).variables, samples)[0].homography
     rows = [homography.score(trees.index(samples, n), matrices[n], config).row for n in range(2)]
     errors = homography.summarize(np.array(rows))
     assert errors["endpoint"] < 0.5 * errors["endpoint_of_no_alignment"], errors

@@ -9,6 +9,7 @@ import orbax.checkpoint as ocp
 
 from ovs_jax import migrations
 from ovs_jax.errors import InputError
+from ovs_jax.runtime.storage import as_path
 from ovs_jax.settings import build, flatten
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.stages import trained_networks
@@ -16,7 +17,8 @@ from ovs_jax.training.step import State, state_shapes
 from ovs_jax.weights.networks import networks, with_network
 from ovs_jax.weights.workdir import VERSION, read_header
 
-# The settings that may change when a run resumes, by the start of their keys.
+# The settings that may change when a run resumes, by the start of their keys. `provenance` checks
+# what the paths under `init` hold.
 _FREE_ON_RESUMING = (
     "steps",
     "epochs",
@@ -25,7 +27,8 @@ _FREE_ON_RESUMING = (
     "remat",
     "data.cache_dir",
     "data.workers",
-    "init.",
+    "init.weights",
+    "init.pwc",
 )
 
 
@@ -49,7 +52,7 @@ def restore(
     manager: ocp.CheckpointManager, step: int, config: TrainConfig
 ) -> tuple[State, TrainConfig]:
     """Returns a step's state and the config to go on with, if `config` is the same experiment."""
-    folder = Path(manager.directory) / str(step)
+    folder = as_path(manager.directory) / str(step)
     header = read_header(folder)
     version = header["version"]
     saved = build(TrainConfig, migrations.migrate_train_settings(header["config"]))
@@ -58,7 +61,8 @@ def restore(
         if name in networks(pipeline) and name not in trained_networks(config):
             pipeline = with_network(pipeline, network)  # It came with its own settings.
     config = dataclasses.replace(config, pipeline=pipeline)
-    _check_same_experiment(saved, config, workdir=folder.parents[1])
+    _check_same_experiment(saved, config, workdir=folder.parent.parent)
+    config = dataclasses.replace(config, init=saved.init)
 
     blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state_shapes(config))
     items = ocp.args.Composite(

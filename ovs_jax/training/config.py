@@ -6,6 +6,7 @@ from typing import Literal
 
 from ovs_jax.config import Config
 from ovs_jax.data.config import DataConfig
+from ovs_jax.errors import InputError
 from ovs_jax.settings import at_least
 
 
@@ -88,3 +89,11 @@ class TrainConfig:
     def total_steps(self) -> int:
         """The number of updates in the whole run."""
         return self.steps or math.ceil(self.epochs * self.pairs_per_epoch / self.batch)
+
+    def samples_per_part(self, device_count: int) -> int:
+        """Returns the samples that a device takes at once, if the batch divides evenly."""
+        parts = device_count * self.accumulate
+        if self.batch % parts:
+            rule = f"must be a multiple of devices × accumulate, here {parts}"
+            raise InputError(f"batch={self.batch} {rule}")
+        return self.batch // parts

@@ -12,14 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ovs_jax.errors import InputError
 from ovs_jax.runtime import devices
 from ovs_jax.runtime.streams import prefetch
-from ovs_jax.training import checkpoints
+from ovs_jax.training import checkpoints, provenance
 from ovs_jax.training.batches import batches, open_splits, replay
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.log import Log
 from ovs_jax.training.meter import Meter
+from ovs_jax.training.outcome import report_outcome
+from ovs_jax.training.profiler import Profiler
 from ovs_jax.training.stages import find_stage
 from ovs_jax.training.start import starting_model
 from ovs_jax.training.step import State, new_state, train_step
@@ -35,31 +36,24 @@ def train(
     data_dir: Path | None,
     workdir: Path,
     stop_requests: StopRequests | None = None,
+    *,
+    profile: bool = False,
 ) -> bool:
     """Trains to `config.total_steps`, from the workdir's latest checkpoint if it has one.
 
     Args:
         config: The experiment.
         data_dir: Its videos, unless all samples are generated.
-        workdir: The folder for its checkpoints and logs.
+        workdir: The folder for its checkpoints and logs. Either may be in a bucket.
         stop_requests: Is entered when the steps begin. If its event is set, the run saves and ends.
+        profile: Whether to record a profiler trace of a few steps.
 
     Returns:
         Whether the last step was reached.
     """
-    shares = jax.device_count() * config.accumulate
-    if config.batch % shares:
-        rule = f"must be a multiple of devices × accumulate, here {shares}"
-        raise InputError(f"batch={config.batch} {rule}")
-
-    with open_checkpoints(workdir) as manager:
-        step = manager.latest_step() or 0
-        if step:
-            state, config = checkpoints.restore(manager, step, config)
-        else:
-            pipeline, variables = starting_model(config)
-            config = dataclasses.replace(config, pipeline=pipeline)
-            state = jax.jit(partial(new_state, config=config))(variables)
+    config.samples_per_part(jax.device_count())  # It refuses a batch that does not divide.
+    state, config, account = _first_state(config, data_dir, workdir)
+    step = int(state.step)
     if step >= config.total_steps:
         print(f"{workdir} is already at step {step}; raise --steps to train on")
         return True
@@ -69,6 +63,8 @@ def train(
     with contextlib.ExitStack() as stack:
         manager = stack.enter_context(open_checkpoints(workdir, clean=True))
         log = stack.enter_context(contextlib.closing(Log(workdir, step)))
+        provenance.write_provenance(workdir, account, config, step)
+        profiler = stack.enter_context(contextlib.closing(Profiler(workdir, step, log)))
         hardware = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
         log.say(f"{config.stage} stage on {hardware}, steps {step} to {config.total_steps}")
         validate = Validator(splits["validation"], config, log)
@@ -87,6 +83,8 @@ def train(
             state, report = update(state, batch, stop_flags)
             meter.add(report)
             step += 1
+            if profile:
+                profiler.after_step(step, report)
 
             is_validated = step % config.validate_every == 0 or step == config.total_steps
             if step % config.log_every == 0 or is_validated:
@@ -101,7 +99,24 @@ def train(
         is_finished = step == config.total_steps
         advice = "" if is_finished else "; the same command resumes"
         log.say(f"saved step {step} in {workdir}{advice}")
+        if is_finished:
+            report_outcome(log)
         return is_finished
+
+
+def _first_state(
+    config: TrainConfig, data_dir: Path | None, workdir: Path
+) -> tuple[State, TrainConfig, provenance.Provenance]:
+    """Returns the latest checkpoint's state or a new one, its config, and the run's account."""
+    data = provenance.describe_data(data_dir, config)
+    with open_checkpoints(workdir) as manager:
+        if step := manager.latest_step():
+            state, resumed = checkpoints.restore(manager, step, config)
+            return state, resumed, provenance.resumed_provenance(workdir, data, config)
+    pipeline, variables = starting_model(config)
+    config = dataclasses.replace(config, pipeline=pipeline)
+    state = jax.jit(partial(new_state, config=config))(variables)
+    return state, config, provenance.new_provenance(data, config)
 
 
 def _batch_reader(

@@ -12,6 +12,7 @@ from ovs_jax.runtime import devices
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.log import Log
 from ovs_jax.training.optimizer import learning_rate_schedule
+from ovs_jax.training.stages import find_stage
 from ovs_jax.training.stages.stage import Terms
 
 _MOST_SKIPPED = 20  # Non-finite updates in a row, after which a run gives up.
@@ -51,8 +52,10 @@ class Meter:
         self._read_report()
         seconds = time.monotonic() - self._start
         applied = [report for report in self._reports if not report["skipped"]]
-        names = applied[0] if applied else ()
-        values = {name: float(np.mean([report[name] for report in applied])) for name in names}
+        values: dict[str, float] = {}
+        if applied:
+            means = {name: float(np.mean([one[name] for one in applied])) for name in applied[0]}
+            values = find_stage(self._config).diagnostics.summarize(means)
         values["skipped"] = len(self._reports) - len(applied)
         values["learning_rate"] = float(learning_rate_schedule(self._config)(step - 1))
         values["pairs_per_second"] = len(self._reports) * self._config.batch / seconds

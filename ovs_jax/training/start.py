@@ -1,7 +1,6 @@
 """The networks that a run starts from."""
 
 import dataclasses
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ from ovs_jax.config import Config, FineConfig, HomographyConfig, PWCConfig, UNet
 from ovs_jax.errors import InputError
 from ovs_jax.models.import_pwc import read_pwc
 from ovs_jax.models.import_resnet import read_resnet, widen_stem
+from ovs_jax.runtime.storage import as_path, local_file
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.stages import trained_networks
 from ovs_jax.types import Model, Variables
@@ -50,16 +50,22 @@ def starting_model(config: TrainConfig) -> Model:
     return Model(pipeline, {name: starts[name].variables for name in needed})
 
 
+def given_variables(config: TrainConfig) -> Variables:
+    """Returns the networks that `init.weights` and `init.pwc` give, by their names."""
+    return {name: start.variables for name, start in _given_starts(config).items()}
+
+
 def _given_starts(config: TrainConfig) -> dict[str, _Start]:
     """Reads the networks that `config.init` names."""
     starts = {}
     for path in config.init.weights:
-        model = read_model(Path(path))
+        model = read_model(path)
         for name, network in networks(model.config).items():
             starts[name] = _Start(model.variables[name], network, path)
     if config.init.pwc:
         official = networks(Config(fine=FineConfig(flow_network=PWCConfig())))["flow"]
-        starts["flow"] = _Start(read_pwc(Path(config.init.pwc)), official, config.init.pwc)
+        with local_file(as_path(config.init.pwc)) as file:
+            starts["flow"] = _Start(read_pwc(file), official, config.init.pwc)
     return starts
 
 

@@ -59,19 +59,24 @@ def train_step(state: State, batch: Any, stop: Array, config: TrainConfig) -> tu
         config: The experiment.
 
     Returns:
-        The next state, and a report with the loss's terms and three more entries. "gradient_norm"
-        is before clipping. "skipped" is true if the update was not finite, and so was dropped.
-        "stop" is nonzero if any host was asked to, so that all leave the loop on the same step.
+        The next state, and a report with the loss's terms, the stage's diagnostics, and these.
+        "gradient_norm" is before clipping. "update_norm" is the length of the step, and
+        "parameter_norm" that of the learning parameters before it. "skipped" is true if the update
+        was not finite, and so was dropped. "stop" is nonzero if any host was asked to, so that all
+        leave the loop on the same step.
     """
     gradients, terms, variables = _accumulate_gradients(state, batch, config)
     gradients, terms = jax.lax.pmean((gradients, terms), AXIS)
 
     optimizer = {}
+    updates = {}
+    params = {name: variables[name]["params"] for name in gradients}
     for name, gradient in gradients.items():
-        params = variables[name]["params"]
-        transform = make_optimizer(name, params, config)
-        updates, optimizer[name] = transform.update(gradient, state.optimizer[name], params)
-        variables = merge(variables, {name: {"params": optax.apply_updates(params, updates)}})
+        transform = make_optimizer(name, params[name], config)
+        before = state.optimizer[name]
+        updates[name], optimizer[name] = transform.update(gradient, before, params[name])
+        updated = optax.apply_updates(params[name], updates[name])
+        variables = merge(variables, {name: {"params": updated}})
 
     is_finite = _is_finite((terms, [variables[name] for name in gradients], optimizer))
     # With `where`, XLA would compile the whole test into every array's choice, which takes minutes.
@@ -81,6 +86,8 @@ def train_step(state: State, batch: Any, stop: Array, config: TrainConfig) -> tu
     report = {
         **terms,
         "gradient_norm": _unfrozen_norm(gradients, config),
+        "update_norm": _unfrozen_norm(updates, config),
+        "parameter_norm": _unfrozen_norm(params, config),
         "skipped": ~is_finite,
         "stop": jax.lax.pmax(stop, AXIS),
     }
@@ -102,6 +109,7 @@ def _accumulate_gradients(
             variables, samples, config, Training(AXIS, config.remat)
         )
         terms = loss(prediction, samples, config)
+        terms = {**stage.diagnostics.measure(prediction, samples, config), **terms}
         return terms["loss"], (terms, merge(statistics, updated))
 
     def add_part(carry: tuple[Variables, Variables], samples: Any) -> tuple[Any, Terms]:
@@ -130,8 +138,11 @@ def _is_finite(tree: Any) -> Array:
     return jnp.isfinite(sum((0.0 * leaf).sum() for leaf in jax.tree.leaves(tree)))
 
 
-def _unfrozen_norm(gradients: Variables, config: TrainConfig) -> Array:
-    """Returns the gradients' global norm. Frozen layers are left out, so XLA skips theirs."""
-    masks = {name: frozen_mask(name, tree, config.pipeline) for name, tree in gradients.items()}
-    leaves = zip(jax.tree.leaves(gradients), jax.tree.leaves(masks), strict=True)
-    return optax.tree.norm([gradient for gradient, is_frozen in leaves if not is_frozen])
+def _unfrozen_norm(by_network: Variables, config: TrainConfig) -> Array:
+    """Returns the global norm of trees like the networks' parameters.
+
+    Frozen layers are left out, so that XLA skips their gradients.
+    """
+    masks = {name: frozen_mask(name, tree, config.pipeline) for name, tree in by_network.items()}
+    leaves = zip(jax.tree.leaves(by_network), jax.tree.leaves(masks), strict=True)
+    return optax.tree.norm([leaf for leaf, is_frozen in leaves if not is_frozen])

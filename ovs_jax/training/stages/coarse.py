@@ -10,13 +10,13 @@ from ovs_jax.alignment.affinity import Training
 from ovs_jax.alignment.coarse import VERTEX_RADIUS, coarse_vertices
 from ovs_jax.ops import mesh
 from ovs_jax.training.config import TrainConfig
-from ovs_jax.training.stages import pair_validation
 from ovs_jax.training.stages.pair_samples import (
     PairSample,
     align_samples,
     draw_pair_sample,
     training_canvas,
 )
+from ovs_jax.training.stages.pair_validation import PairOutput, pair_outputs, pair_validation
 from ovs_jax.training.stages.stage import Stage, Terms, length, quarter_turn, with_total
 from ovs_jax.types import Matches, Variables
 
@@ -63,11 +63,17 @@ def _mesh_loss(motion: Array, matches: Matches, config: TrainConfig) -> Terms:
     return with_total(terms, config.loss.coarse)
 
 
+def _outputs(
+    variables: Variables, samples: PairSample, motion: Array, config: TrainConfig
+) -> PairOutput:
+    return pair_outputs(align_samples(variables, samples, config, training=None), samples, config)
+
+
 STAGE = Stage(
     networks=("coarse",),
     network_setting="coarse.network",
     draw_sample=draw_pair_sample,
     predict=predict,
     loss=coarse_loss,
-    validation=pair_validation.VALIDATION,
+    validation=pair_validation(_outputs),
 )

@@ -1,5 +1,6 @@
 """The fine stage, which trains the affinity model with the paper's loss, Eq. 16-18."""
 
+import math
 from typing import NamedTuple
 
 import chex
@@ -12,7 +13,6 @@ from ovs_jax.alignment.align import Alignment
 from ovs_jax.alignment.extrapolate import aligned_mask, extrapolate
 from ovs_jax.ops.filters import edges, erode
 from ovs_jax.training.config import TrainConfig
-from ovs_jax.training.stages import pair_validation
 from ovs_jax.training.stages.pair_samples import (
     PairSample,
     align_samples,
@@ -21,7 +21,8 @@ from ovs_jax.training.stages.pair_samples import (
     padded_neighbor,
     training_canvas,
 )
-from ovs_jax.training.stages.stage import Stage, Terms, with_total
+from ovs_jax.training.stages.pair_validation import PairOutput, pair_outputs, pair_validation
+from ovs_jax.training.stages.stage import Diagnostics, Stage, Terms, with_total
 from ovs_jax.types import Variables, View
 
 _EPSILON = 1e-12  # ε of Eq. 16 and 17.
@@ -91,11 +92,42 @@ def _loss_masks(prediction: FinePrediction, config: TrainConfig) -> tuple[Array,
     return weight, erode(prediction.aligned_mask, settings.slack)
 
 
+def measure_border(prediction: FinePrediction, samples: PairSample, config: TrainConfig) -> Terms:
+    """Measures the covered pixels that the reference did not see, which the interior outnumbers.
+
+    Returns:
+        "border_pixels", their number in a pair, and "border_sum", their sum of L_I + λ1 L_G.
+    """
+    truth = jnp.asarray(samples.truth) / 255
+    in_border = (prediction.mask * (1 - prediction.reference_mask))[..., 0]
+    image_error = jnp.abs(prediction.image - truth).mean(-1)
+    edge_error = jnp.abs(prediction.edges - edges(truth)).mean(-1)
+    error = image_error + config.loss.edges * edge_error
+    pixels = in_border.sum((1, 2))
+    sums = (error * in_border).sum((1, 2))
+    return {"border_pixels": pixels.mean(), "border_sum": sums.mean()}
+
+
+def summarize_border(means: dict[str, float]) -> dict[str, float]:
+    """Replaces "border_sum" by "border_loss", the mean over all of the border's pixels."""
+    figures = dict(means)
+    total = figures.pop("border_sum")
+    pixels = figures["border_pixels"]
+    return {"border_loss": total / pixels if pixels else math.nan, **figures}
+
+
+def _outputs(
+    variables: Variables, samples: PairSample, prediction: FinePrediction, config: TrainConfig
+) -> PairOutput:
+    return pair_outputs(prediction.alignment, samples, config)
+
+
 STAGE = Stage(
     networks=("fine",),
     network_setting="fine.network",
     draw_sample=draw_pair_sample,
     predict=predict,
     loss=fine_loss,
-    validation=pair_validation.VALIDATION,
+    validation=pair_validation(_outputs),
+    diagnostics=Diagnostics(measure_border, summarize_border),
 )

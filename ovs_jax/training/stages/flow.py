@@ -13,9 +13,12 @@ from ovs_jax.models.pwc import FLOW_SCALE, LEVELS, PWCNet, full_size_flow, pad_t
 from ovs_jax.ops.filters import pool
 from ovs_jax.training.config import TrainConfig
 from ovs_jax.training.stages.flow_samples import FlowSample, draw_flow_sample
-from ovs_jax.training.stages.stage import SampleScore, Stage, Terms, Validation, length
+from ovs_jax.training.stages.pictures import error_colors
+from ovs_jax.training.stages.stage import Pictures, SampleScore, Stage, Terms, Validation, length
 from ovs_jax.types import Variables
 from ovs_jax.warps.pictures import flow_colors
+
+_LARGEST_ERROR = 4  # In pixels. The picture of the error saturates here.
 
 
 class FlowPrediction(NamedTuple):
@@ -70,12 +73,6 @@ def _multiscale_loss(
     return {"loss": total, "endpoint": FLOW_SCALE * error / jnp.maximum(weight.sum(), 1)}
 
 
-def estimate_flows(variables: Variables, samples: FlowSample, config: TrainConfig) -> Array:
-    """Returns a batch's flows (N, H, W, 2), in pixels."""
-    prediction, _ = predict(variables, samples, config, training=None)
-    return prediction.flow
-
-
 def endpoint_errors(sample: FlowSample, estimate: np.ndarray) -> EndpointErrors:
     """Measures an estimated flow (H, W, 2) and two baselines, inside the shared view."""
     grays = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (sample.first, sample.second)]
@@ -88,12 +85,23 @@ def endpoint_errors(sample: FlowSample, estimate: np.ndarray) -> EndpointErrors:
     return EndpointErrors(mean_error(estimate), mean_error(dis), mean_error(np.zeros_like(dis)))
 
 
+def _flows(
+    variables: Variables, samples: FlowSample, prediction: FlowPrediction, config: TrainConfig
+) -> Array:
+    return prediction.flow
+
+
 def _score(sample: FlowSample, estimate: np.ndarray, config: TrainConfig) -> SampleScore:
-    """Scores one flow. The picture has the first frame, the estimate and the truth."""
+    errors = endpoint_errors(sample, estimate)
+    return SampleScore(np.array(errors), motion=errors.endpoint_of_no_flow)
+
+
+def _draw(sample: FlowSample, estimate: np.ndarray, config: TrainConfig) -> Pictures:
+    """Draws the first frame beside the estimate and the true flow, and the endpoint error."""
     longest = max(np.linalg.norm(sample.flow, axis=-1).max(), 1)
     flows = flow_colors(np.hstack([estimate, sample.flow]), longest)
-    row = np.array(endpoint_errors(sample, estimate))
-    return SampleScore(row, np.hstack([sample.first, flows]))
+    error = np.linalg.norm(estimate - sample.flow, axis=-1) * (sample.weight[..., 0] == 1)
+    return {"flow": np.hstack([sample.first, flows]), "error": error_colors(error, _LARGEST_ERROR)}
 
 
 def _summarize(rows: np.ndarray) -> dict[str, float]:
@@ -106,5 +114,5 @@ STAGE = Stage(
     draw_sample=draw_flow_sample,
     predict=predict,
     loss=flow_loss,
-    validation=Validation(estimate_flows, _score, _summarize),
+    validation=Validation(_flows, _score, _summarize, _draw),
 )

@@ -27,7 +27,8 @@ class HomographySample(NamedTuple):
     """Two nearby frames."""
 
     frames: np.ndarray  # (2, H, W, 3), 8-bit RGB: the reference, and its neighbour.
-    use_masks: Any = None  # (): whether the masks weigh the loss yet. `select` sets it.
+    # (): whether the masks weigh the loss yet. `select` sets it; in validation they always do.
+    use_masks: Any = None
 
 
 class HomographyPrediction(NamedTuple):
@@ -82,14 +83,18 @@ def triplet_loss(
     aligned = jnp.abs(prediction.aligned - prediction.reference)
     unaligned = jnp.abs(prediction.neighbor - prediction.reference)
     cost = jnp.maximum(_TRIPLET_MARGIN + aligned - unaligned, 0)
-    weight = jnp.where(samples.use_masks, prediction.weight, 1)
+    use_masks = True if samples.use_masks is None else samples.use_masks
+    weight = jnp.where(use_masks, prediction.weight, 1)
     loss = (weight * cost).sum() / weight.sum()
     return {"loss": loss, "aligned": aligned.mean(), "unaligned": unaligned.mean()}
 
 
-def estimate(variables: Variables, samples: HomographySample, config: TrainConfig) -> Array:
-    """Returns a batch's homographies (N, 3, 3)."""
-    prediction, _ = predict(variables, samples, config, training=None)
+def _homographies(
+    variables: Variables,
+    samples: HomographySample,
+    prediction: HomographyPrediction,
+    config: TrainConfig,
+) -> Array:
     return prediction.homography
 
 
@@ -123,6 +128,6 @@ STAGE = Stage(
     draw_sample=draw_sample,
     predict=predict,
     loss=triplet_loss,
-    validation=Validation(estimate, score, summarize),
+    validation=Validation(_homographies, score, summarize),
     select=select,
 )

@@ -55,17 +55,13 @@ def make_stage(name: str, stabilizer: LearnedStabilizer) -> Stage:
         settings = config.pipeline.stabilizer.network
         return jax.vmap(lambda one: stabilizer.correct(one, variables[name], settings))(paths), {}
 
-    def terms_of_each(variables: Variables, paths: Array, config: TrainConfig) -> Terms:
-        corrections, _ = predict(variables, paths, config, training=None)
-        return jax.vmap(partial(_sequence_loss, config=config))(corrections, paths)
-
     return Stage(
         networks=(name,),
         network_setting="stabilizer.name",
         draw_sample=draw_paths,
         predict=predict,
         loss=path_loss,
-        validation=Validation(terms_of_each, _score, _summarize),
+        validation=Validation(_terms_of_each, _score, _summarize),
         takes_sequences=True,
     )
 
@@ -97,6 +93,12 @@ def _canvas(config: TrainConfig) -> Canvas:
     """Returns the canvas of a sequence's whole frames, rim included."""
     height, width = (side + 2 * config.data.rim for side in config.data.crop)
     return Canvas.fit(height, width, config.pipeline.canvas)
+
+
+def _terms_of_each(
+    variables: Variables, paths: Array, corrections: Array, config: TrainConfig
+) -> Terms:
+    return jax.vmap(partial(_sequence_loss, config=config))(corrections, paths)
 
 
 def _score(paths: np.ndarray, terms: Terms, config: TrainConfig) -> SampleScore:

@@ -1,7 +1,7 @@
 """The record that defines a training stage, and what the stages' losses share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from ovs_jax.types import Variables
 
 Seed = tuple[int, int]
 Terms = dict[str, Array]  # Named scalars. "loss" is the total.
+Pictures = dict[str, np.ndarray]
 _CHOICE_STREAM = 2  # Beside the streams of random numbers in `data.pairs`.
 
 
@@ -22,21 +23,37 @@ class SampleScore(NamedTuple):
     """The validation of one sample."""
 
     row: np.ndarray  # Numbers for `Validation.summarize`.
-    picture: np.ndarray | None = None  # 8-bit RGB, for TensorBoard.
+    # How much the sample moves, in any unit, whatever the networks make of it. Those that move
+    # most are drawn.
+    motion: float = 0
 
 
 class Validation(NamedTuple):
     """How a stage is validated.
 
     Attributes:
-        forward: Maps (variables, samples, config) to outputs, on the devices.
+        forward: Maps (variables, samples, their prediction, config) to outputs, on the devices.
         score: Maps (sample, output, config) to one sample's score, on the host.
         summarize: Maps all samples' rows to named figures.
+        draw: Maps (sample, output, config) to named pictures, in 8-bit RGB.
     """
 
     forward: Callable[..., Any]
     score: Callable[[Any, Any, TrainConfig], SampleScore]
     summarize: Callable[[np.ndarray], dict[str, float]]
+    draw: Callable[[Any, Any, TrainConfig], Pictures] = lambda sample, output, config: {}
+
+
+class Diagnostics(NamedTuple):
+    """Figures that are logged beside the loss, in training and in validation, and change nothing.
+
+    Attributes:
+        measure: Maps (prediction, samples, config) to terms, which are means over the batch.
+        summarize: Maps all terms' means over many batches to the figures, such as their ratios.
+    """
+
+    measure: Callable[[Any, Any, TrainConfig], Terms] = lambda prediction, samples, config: {}
+    summarize: Callable[[dict[str, float]], dict[str, float]] = dict
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,7 @@ class Stage:
             statistics under their network's name.
         loss: Maps (prediction, samples, config) to terms, which are means over the batch.
         validation: How it is validated.
+        diagnostics: What else it logs.
         takes_sequences: Whether a sample is made of `data.frames` frames, and not of one or two.
         select: Maps (samples, step, config) to the part of them that a step trains on.
         precompute: Maps (the variables that do not learn, samples, config) to other samples, once
@@ -65,6 +83,7 @@ class Stage:
     predict: Callable[[Variables, Any, TrainConfig, Training | None], tuple[Any, Variables]]
     loss: Loss
     validation: Validation
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
     takes_sequences: bool = False
     select: Callable[[Any, Array, TrainConfig], Any] = lambda samples, step, config: samples
     precompute: Callable[..., Any] | None = None

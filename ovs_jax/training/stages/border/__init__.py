@@ -10,7 +10,7 @@ steadied, some tiles of its border are drawn, and those are compared with the hi
 """
 
 from ovs_jax.training.stages.border import forward, loss, validation, windows
-from ovs_jax.training.stages.stage import Stage
+from ovs_jax.training.stages.stage import Diagnostics, Stage
 
 STAGE = Stage(
     networks=("fine", "fusion"),
@@ -19,6 +19,7 @@ STAGE = Stage(
     predict=forward.predict,
     loss=loss.border_loss,
     validation=validation.VALIDATION,
+    diagnostics=Diagnostics(loss.count_pixels),
     takes_sequences=True,
     select=forward.select_outputs,
     precompute=forward.with_fixed_flows,

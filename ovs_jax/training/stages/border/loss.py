@@ -28,6 +28,11 @@ def border_loss(prediction: BorderPrediction, windows: Window, config: TrainConf
     return jax.tree.map(jnp.mean, {"loss": total, **errors})
 
 
+def count_pixels(prediction: BorderPrediction, windows: Window, config: TrainConfig) -> Terms:
+    """Returns "border_pixels", the number that the loss scores in an output frame."""
+    return {"border_pixels": jnp.sum(windows.tiles.scored, (-2, -1)).mean()}
+
+
 def window_errors(prediction: BorderPrediction, windows: Window) -> Terms:
     """Returns "square", "flicker", "sharpness" and "teacher" for each window of a batch."""
     errors = jax.vmap(_tile_errors)(prediction.tiles, windows.tiles)
