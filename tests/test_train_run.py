@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import re
 import shutil
 import signal
 import time
@@ -155,16 +154,6 @@ def test_a_run_at_500_times_the_rate_looks_sick_and_says_so(four_clips, trained,
     assert sick["parameter_norm"] > 5 * healthy["parameter_norm"]
     (trace,) = tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb")
     assert b"train_step" in trace.read_bytes()
-
-
-def test_a_dry_run_needs_no_data_and_counts_what_a_real_run_trains(trained, capsys):
-    assert main(["--config", str(SMOKE), "--dry_run", "--devices", "4", "batch=32"]) == 0
-    updates, parameters, flops, memory = capsys.readouterr().out.splitlines()
-    count = optax.tree.size(read_model(trained).variables["fine"]["params"])
-    assert updates.startswith("updates: 10,")
-    assert parameters == f"parameters of fine: {count:,}, of which {count:,} learn"
-    assert float(re.search(r": (\S+),", flops)[1]) > 32 * 2 * count
-    assert float(re.search(r": (\S+) GiB", memory)[1]) * 2**30 > 3 * 4 * count
 
 
 def test_a_run_in_a_bucket_is_the_same_run(four_clips, trained, tmp_path, monkeypatch, capsys):

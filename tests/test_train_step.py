@@ -1,5 +1,7 @@
 """The losses, and one update."""
 
+import contextlib
+import re
 from functools import partial
 from types import SimpleNamespace
 
@@ -10,16 +12,19 @@ import optax
 import pytest
 
 from ovs_jax.alignment.align import Alignment
+from ovs_jax.cli.train import main
 from ovs_jax.geometry import pixel_grid
 from ovs_jax.runtime import devices, trees
 from ovs_jax.training.batches import batches
 from ovs_jax.training.config import LossConfig, TrainConfig
 from ovs_jax.training.experiment import load_train_config
+from ovs_jax.training.log import Log
 from ovs_jax.training.optimizer import make_optimizer
 from ovs_jax.training.stages import homography
 from ovs_jax.training.stages.fine import extrapolate_all, fine_loss
 from ovs_jax.training.start import starting_model
 from ovs_jax.training.step import new_state, state_shapes, train_step
+from ovs_jax.training.validation import Validator
 from ovs_jax.types import View
 from tests.support import ROOT, still_example
 
@@ -216,6 +221,27 @@ def test_the_homography_stage_learns_to_align_one_batch_without_labels(shaky):
     rows = [homography.score(trees.index(samples, n), matrices[n], config).row for n in range(2)]
     errors = homography.summarize(np.array(rows))
     assert errors["endpoint"] < 0.5 * errors["endpoint_of_no_alignment"], errors
+
+
+def test_a_dry_run_needs_no_data_and_sizes_the_run(capsys):
+    settings = {"stage": "coarse", **STAGES["coarse"], "batch": 8}
+    words = [f"{key}={value}" for key, value in settings.items()]
+    options = ["--config", str(ROOT / "configs/smoke.yaml"), "--dry_run", "--devices=4"]
+    assert main([*options, *words]) == 0
+    updates, parameters, flops, memory = capsys.readouterr().out.splitlines()
+    count = optax.tree.size(starting_model(smoke(**settings)).variables["coarse"]["params"])
+    assert updates.startswith("updates: 10, each on a batch of 4 × 1 × 2")
+    assert parameters == f"parameters of coarse: {count:,}, of which {count:,} learn"
+    assert float(re.search(r": (\S+),", flops)[1]) > 8 * 2 * count  # Each is used in each pair.
+    assert float(re.search(r": (\S+) GiB", memory)[1]) * 2**30 > 3 * 4 * count  # With Adam's two.
+
+
+@pytest.mark.parametrize("stage", ["coarse", "homography"])
+def test_validation_reports_the_loss_beside_the_stages_own_scores(stage, tmp_path):
+    config = smoke(stage=stage, **STAGES[stage], validation_pairs=2)
+    with contextlib.closing(Log(tmp_path, 0)) as log:
+        scores = Validator((), config, log)(devices.replicate(starting_model(config).variables), 0)
+    assert min(scores["loss"], scores["psnr" if stage == "coarse" else "endpoint"]) > 0
 
 
 def test_the_joint_border_step_lowers_for_a_gpu():
