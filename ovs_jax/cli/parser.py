@@ -109,7 +109,7 @@ def _add_other_conversions(subparsers: Any) -> None:
     add = _add_conversion(subparsers, convert.render, summary).add_argument
     warps = "from --save-warps, or a NumPy array"
     add("--warps", type=Path, required=True, metavar="FILE", help=warps)
-    conventions = "matrix, inverse-matrix, pixels, grid, grid-corners or mesh"
+    conventions = "matrix, inverse-matrix, pixels, grid, grid-corners, mesh or stabnet"
     add("--convention", metavar="NAME", help=f"{conventions} (default: matrix or pixels, by shape)")
     add("--made-at", type=size, metavar="WxH", help="the picture whose pixels the warps count in")
 

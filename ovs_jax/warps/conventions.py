@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 
 from ovs_jax.errors import InputError
-from ovs_jax.geometry import Size, mesh_vertices
+from ovs_jax.geometry import Size, mesh_vertices, pixel_grid
+from ovs_jax.warps import stabnet
 from ovs_jax.warps.meshes import centers, resample
 
-CONVENTIONS = ("matrix", "inverse-matrix", "pixels", "grid", "grid-corners", "mesh")
+CONVENTIONS = ("matrix", "inverse-matrix", "pixels", "grid", "grid-corners", "mesh", "stabnet")
 _MATRIX_SHAPES = ((3, 3), (2, 3))
 _MATRIX_CELL = 4  # Pixels. A homography is as good as linear over so few.
 _GRID_LIMIT = 3  # Coordinates that should run from -1 to 1 stay below this, and pixels pass it.
@@ -48,14 +49,21 @@ def convert(
         raise InputError(
             f"the convention {convention!r} runs from -1 to 1, and these warps look like pixels"
         )
+    if convention == "stabnet":
+        return _from_stabnet(warps, made_at or size)
     return (_from_grid(np.asarray(grid, np.float32), size, convention) for grid in warps)
+
+
+def check_convention(convention: str) -> None:
+    """Raises `InputError` unless there is a convention of this name."""
+    if convention not in CONVENTIONS:
+        choices = ", ".join(CONVENTIONS)
+        raise InputError(f"there is no convention {convention!r}; choose from {choices}")
 
 
 def _check(warps: Any, size: Size, convention: str, made_at: Size | None) -> None:
     """Raises unless the options are valid, and the warps are finite and shaped as they say."""
-    if convention not in CONVENTIONS:
-        choices = ", ".join(CONVENTIONS)
-        raise InputError(f"there is no convention {convention!r}; choose from {choices}")
+    check_convention(convention)
     if made_at is not None and (np.shape(made_at) != (2,) or min(made_at) < 1):
         raise InputError(f"made_at must be a height and a width, not {made_at}")
     if not convention.endswith("matrix"):
@@ -112,14 +120,22 @@ def _from_pixels(maps: np.ndarray, size: Size, made_at: Size | None) -> Iterator
     look_normalized = np.abs(samples).max() < _GRID_LIMIT and samples.min() < -0.5
     if look_normalized and min(made_at or size) > 8:
         raise InputError(
-            "these warps run from -1 to 1: give their convention, which is grid, grid-corners or "
-            "mesh"
+            "these warps run from -1 to 1: give their convention, which is grid, grid-corners, "
+            "mesh or stabnet"
         )
     made_at = made_at or _size_spanned(samples, [size, shape])
     identity = mesh_vertices(shape, made_at)
     # NumPy divides by a full array faster than by one that it broadcasts over the last axis.
     extent = np.full(identity.shape, made_at[::-1], np.float32)
     return ((np.asarray(points, np.float32) - identity) / extent for points in maps)
+
+
+def _from_stabnet(meshes: np.ndarray, made_at: Size) -> Iterator[np.ndarray]:
+    """Converts StabNet's meshes (T, rows, columns, 2), with a vertex for each of its pixels."""
+    stabnet.check_cells(meshes, made_at)
+    identity = pixel_grid(*made_at)
+    extent = np.array(made_at[::-1], np.float32)
+    return ((stabnet.shown_pixels(mesh, made_at) - identity) / extent for mesh in meshes)
 
 
 def _size_spanned(maps: np.ndarray, candidates: list[Size]) -> Size:
