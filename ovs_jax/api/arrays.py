@@ -12,9 +12,10 @@ from ovs_jax.errors import InputError
 from ovs_jax.pipeline.analyze import analyze
 from ovs_jax.pipeline.controls import Controls, Options, check_pad, read_options
 from ovs_jax.pipeline.decode import decode
-from ovs_jax.pipeline.exchange import export_warps, refill_clip, render_given
+from ovs_jax.pipeline.exchange import export_warps, render_given, run_with_warps
 from ovs_jax.pipeline.framing import find_framing, no_bars
 from ovs_jax.pipeline.record import Records
+from ovs_jax.pipeline.refill import find_shown_frames, recover_warps, with_frames
 from ovs_jax.pipeline.run import run_pipeline
 from ovs_jax.pipeline.stabilize import leave_unmoved, smooth_camera
 from ovs_jax.warps.file import Warps
@@ -100,19 +101,23 @@ def refill(
 
     Args:
         frames: The original, as for `stabilize`.
-        stabilized: The other program's cropped or black-bordered result, at any size.
+        stabilized: The other program's cropped or black-bordered result, at any size. It may be
+            trimmed, and may lack frames.
         preset: As for `render`.
         weights: Likewise.
         fps: Frames a second.
 
     Returns:
-        The original along that result's camera path, in the original's shape and type.
+        A frame for each of the result's, along its camera path, in the original's size and type.
     """
     model = load_model(preset, weights)
     array = as_frames(frames)
     clip = as_clip(array, fps)
     other = as_clip(as_frames(stabilized), fps)
-    return refill_clip(clip, other, model, partial(collect, like=array, levels=clip.levels))
+    indices = find_shown_frames(clip, other)
+    shown = with_frames(clip, indices)
+    encode = partial(collect, like=array, levels=clip.levels, count=len(indices))
+    return run_with_warps(recover_warps(shown, other), shown, no_bars, model, encode)
 
 
 def expand(

@@ -54,12 +54,15 @@ def as_clip(array: np.ndarray, fps: float) -> Clip:
     return Clip(frames, (array.shape[1], array.shape[2]), levels)
 
 
-def collect(records: Records, like: np.ndarray, levels: Levels) -> np.ndarray:
-    """Gathers finished frames in an array with the length, channels and type of the input."""
+def collect(
+    records: Records, like: np.ndarray, levels: Levels, count: int | None = None
+) -> np.ndarray:
+    """Gathers `count` finished frames, or as many as the input has, in its channels and type."""
+    count = count or len(like)
     for index, record in enumerate(records):
         planes = record.frame.planes
         if index == 0:
-            result = np.empty((len(like), *planes[0].shape, *like.shape[3:]), like.dtype)
+            result = np.empty((count, *planes[0].shape, *like.shape[3:]), like.dtype)
         for channel, plane in enumerate(planes):
             np.atleast_3d(result[index])[..., channel] = plane
     if like.dtype.kind == "f":  # Bicubic sampling overshoots.

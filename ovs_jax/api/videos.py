@@ -14,11 +14,12 @@ from ovs_jax.errors import DamagedInputError, InputError
 from ovs_jax.frames import Clip, Frame
 from ovs_jax.geometry import Size
 from ovs_jax.pipeline.controls import Controls, Options, check_pad, read_options
-from ovs_jax.pipeline.exchange import export_warps, refill_clip, render_given
+from ovs_jax.pipeline.exchange import export_warps, render_given, run_with_warps
 from ovs_jax.pipeline.framing import find_framing, no_bars
 from ovs_jax.pipeline.journal import Journal
 from ovs_jax.pipeline.plot import check_plot, write_plot
 from ovs_jax.pipeline.record import Records
+from ovs_jax.pipeline.refill import find_shown_frames, recover_warps, with_frames
 from ovs_jax.pipeline.run import run_pipeline
 from ovs_jax.pipeline.stabilize import leave_unmoved, smooth_camera
 from ovs_jax.runtime.devices import prefetch_on_device
@@ -26,6 +27,7 @@ from ovs_jax.runtime.files import check_output
 from ovs_jax.runtime.streams import read_once
 from ovs_jax.video import pixels
 from ovs_jax.video.encoder import Encoding
+from ovs_jax.video.retime import retime, with_stamps
 from ovs_jax.video.source import Source, open_for_warping, open_source
 from ovs_jax.video.writer import write_like
 from ovs_jax.warps.file import Warps, read_warps_or_array
@@ -158,13 +160,24 @@ def refill_video(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
-    """Does what `refill` does, to files. The output has the original's size, timing and sound."""
+    """Does what `refill` does, to files.
+
+    The output has the result's frames, each at its time in the original, with the original's size
+    and its sound for that stretch.
+    """
     _check_outputs([output], (source, stabilized, weights), overwrite)
     video = open_for_warping(source)
-    other = open_source(stabilized).clip()
-    clip = _input_clip(video, progress, readings=3)
-    encode = partial(_write, video=video, size=clip.size, output=output, encoding=encoding)
-    return refill_clip(clip, other, load_model(preset, weights), encode)
+    result = open_source(stabilized)
+    model = load_model(preset, weights)
+    readings = 4  # The result's first, and three of the original's frames that it shows.
+    watched_result = _watched(result.clip(), progress, readings, result.count)
+    indices = find_shown_frames(video.clip(), watched_result)
+    part, stamps = retime(video, indices)
+    shown = with_frames(_shared_reading(video), indices)
+    clip = dataclasses.replace(shown, frames=lambda: with_stamps(shown.frames(), stamps, video))
+    clip = _watched(clip, progress, readings, len(indices))
+    encode = partial(_write, video=part, size=clip.size, output=output, encoding=encoding)
+    return run_with_warps(recover_warps(clip, result.clip()), clip, no_bars, model, encode)
 
 
 def expand_video(
@@ -215,9 +228,13 @@ def _shared_reading(video: Source) -> Clip:
     return dataclasses.replace(clip, frames=read_once(clip.frames, lead))
 
 
-def _input_clip(video: Source, progress: Progress | None, readings: int = 2) -> Clip:
-    """Returns a video's shared reading, where each of `readings` is an equal share of the work."""
-    clip = _shared_reading(video)
+def _input_clip(video: Source, progress: Progress | None) -> Clip:
+    """Returns a video's shared reading, for the pipeline to read twice."""
+    return _watched(_shared_reading(video), progress, readings=2, count=video.count)
+
+
+def _watched(clip: Clip, progress: Progress | None, readings: int, count: int | None) -> Clip:
+    """Returns a clip of about `count` frames that reports 1 / `readings` for each that is read."""
     if progress is None:
         return clip
     if not callable(progress):
@@ -226,7 +243,7 @@ def _input_clip(video: Source, progress: Progress | None, readings: int = 2) -> 
 
     def frames() -> Iterator[Frame]:
         for frame in clip.frames():
-            progress(1 / readings, video.count)
+            progress(1 / readings, count)
             yield frame
 
     return dataclasses.replace(clip, frames=frames)

@@ -2,9 +2,10 @@
 
 import argparse
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ovs_jax.cli.options import (
     Parser,
@@ -12,6 +13,7 @@ from ovs_jax.cli.options import (
     add_pipeline_options,
     cluster_of,
     positive,
+    size,
 )
 from ovs_jax.cli.process import configure_process
 from ovs_jax.cli.running import import_plugins, needs_train_extra, run
@@ -19,6 +21,7 @@ from ovs_jax.errors import InputError
 
 _EXAMPLES = """examples:
   python evaluate.py --nus_dir NUS
+  python evaluate.py --nus_dir NUS --preset paper --hosts StabNet=stabnet_results
   python evaluate.py --nus_dir NUS --vidstab --peers DIFRINT=difrint_results --true_border
   python evaluate.py --nus_dir NUS --ablations alignment iterations --deepstab_dir DeepStab
 """
@@ -48,6 +51,12 @@ def _build_parser() -> argparse.ArgumentParser:
     rows = "rows for cropped, +OVS and +OVS* (default: the preset's)"
     add_list("--stabilizers", metavar="NAME", help=f"dense, meshflow, dut, yu or tripod: {rows}")
     add_list("--peers", metavar="[NAME=]DIR", help="folders of other methods' result videos")
+    hosts = "folders of other stabilisers' result videos or warp files: as given, +OVS and +OVS*"
+    add_list("--hosts", metavar="[NAME=]DIR", help=hosts)
+    conventions = "of the hosts' arrays, as for `ovs-jax render` (default: matrix or pixels)"
+    add_list("--host_conventions", type=_named(str), metavar="[NAME=]CONVENTION", help=conventions)
+    made_at = "the picture whose pixels those arrays count in (default: the clip)"
+    add_list("--host_made_at", type=_named(size), metavar="[NAME=]WxH", help=made_at)
     vidstab = "add a row for vid.stab; needs an ffmpeg that has it"
     add("--vidstab", action="store_true", help=vidstab)
     add_list("--ablations", choices=("alignment", "iterations"), help="Table 2 and Table 3")
@@ -60,6 +69,16 @@ def _build_parser() -> argparse.ArgumentParser:
     add("--validation_pairs", type=positive, default=64, metavar="N", help=pairs)
     add_cluster_options(parser)
     return parser
+
+
+def _named(parse: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
+    """Returns a parser of `[NAME=]VALUE`, which gives an empty name where there is none."""
+
+    def named_value(text: str) -> tuple[str, Any]:
+        name, _, value = text.rpartition("=")
+        return name, parse(value)
+
+    return named_value
 
 
 def _evaluate(options: argparse.Namespace, owns_process: bool) -> None:

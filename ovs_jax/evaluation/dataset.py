@@ -1,10 +1,14 @@
-"""Finds the clips to evaluate, and the videos that other methods (peers) made of them."""
+"""Finds the clips to evaluate, and what other methods made of them.
+
+A *peer* is only compared with. A *host* is a stabiliser that OVS is also added to.
+"""
 
 import collections
 import dataclasses
 import logging
+import operator
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +21,7 @@ _LOG = logging.getLogger(__name__)
 _NUS_CATEGORIES = ("Regular", "QuickRotation", "Zooming", "Parallax", "Crowd", "Running")
 _CATEGORY_PATTERN = "|".join(_NUS_CATEGORIES).replace("QuickRotation", "Quick[ _-]?Rotation")
 _NO_CATEGORY = "Clips"  # For files that lie directly in the folder.
+_WARP_ENDINGS = (".npy", ".npz")
 
 # NUS ships the result of Bundled Camera Paths (Liu et al., 2013) for `N.avi` as `Nstb.avi`.
 _BUNDLED = "Bundled"
@@ -25,12 +30,13 @@ _BUNDLED_STEM = re.compile(r"(\d+)stb", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class EvaluationClip:
-    """One input video, and the videos that other methods made of it."""
+    """One input video, and what other methods made of it."""
 
     category: str
     name: str  # The file's stem, or its relative path if the category has two with that stem.
     path: Path
-    peers: dict[str, Path] = field(default_factory=dict)  # By the method's name.
+    peers: dict[str, Path] = field(default_factory=dict)  # Videos, by the method's name.
+    hosts: dict[str, Path] = field(default_factory=dict)  # Videos or warp files, likewise.
 
     @property
     def key(self) -> tuple[str, str]:
@@ -86,12 +92,38 @@ def attach_peers(clips: Sequence[EvaluationClip], folders: Iterable[str]) -> Non
         clips: The clips, which are changed in place.
         folders: Each is `DIR` or `NAME=DIR`.
     """
-    for argument in folders:
-        if Path(argument).exists() or "=" not in argument:
-            _attach_folder(clips, Path(argument), given_name="")
-        else:
-            name, _, folder = argument.partition("=")
-            _attach_folder(clips, Path(folder), given_name=name)
+    for name, folder in map(_name_and_folder, folders):
+        _attach(clips, find_videos(folder), folder, name, operator.attrgetter("peers"))
+
+
+def attach_hosts(clips: Sequence[EvaluationClip], folders: Iterable[str]) -> None:
+    """Adds videos and warp files to the clips' `hosts`, by the rules of `attach_peers`."""
+    for name, folder in map(_name_and_folder, folders):
+        _attach(clips, _videos_and_warps(folder), folder, name, operator.attrgetter("hosts"))
+
+
+def is_warp_file(path: Path) -> bool:
+    """Tells a host's warps from its video, by the file's ending."""
+    return path.suffix.lower() in _WARP_ENDINGS
+
+
+def _name_and_folder(argument: str) -> tuple[str, Path]:
+    """Splits `NAME=DIR`. The name is empty for a plain `DIR`."""
+    if Path(argument).exists() or "=" not in argument:
+        return "", Path(argument)
+    name, _, folder = argument.partition("=")
+    return name, Path(folder)
+
+
+def _videos_and_warps(folder: Path) -> list[Path]:
+    files = [path for path in folder.rglob("*") if not path.name.startswith(".")]
+    warps = sorted(filter(is_warp_file, files))
+    try:
+        return find_videos(folder) + warps
+    except InputError:
+        if not warps:
+            raise
+        return warps
 
 
 def _bundled_results(videos: Iterable[Path]) -> dict[tuple[Path, str], Path]:
@@ -128,22 +160,28 @@ def _canonical_category(spelling: str) -> str:
     return next(name for name in _NUS_CATEGORIES if name.lower() == letters)
 
 
-def _attach_folder(clips: Sequence[EvaluationClip], folder: Path, given_name: str) -> None:
-    """Attaches the videos of one folder. `given_name` is the `NAME` of `NAME=DIR`, or empty."""
+def _attach(
+    clips: Sequence[EvaluationClip],
+    files: Iterable[Path],
+    folder: Path,
+    given_name: str,
+    results_of: Callable[[EvaluationClip], dict[str, Path]],
+) -> None:
+    """Adds a folder's files to their clips' results. `given_name` is that of `NAME=DIR`, if any."""
     attached = 0
-    for path in find_videos(folder):
+    for path in files:
         match = _match_clip(path, folder, clips)
         if match is None:
             _LOG.warning("%s: belongs to no single clip; ignored", path)
             continue
         method = given_name or match.suffix or folder.resolve().name
-        first = match.clip.peers.setdefault(method, path)
+        first = results_of(match.clip).setdefault(method, path)
         if first != path:
             label = match.clip.label
             raise InputError(f"{path} and {first} are both {method}'s result for {label}")
         attached += 1
     if not attached:
-        raise InputError(f"{folder}: none of its videos is named after a clip")
+        raise InputError(f"{folder}: none of its files is named after a clip")
 
 
 def _match_clip(path: Path, folder: Path, clips: Sequence[EvaluationClip]) -> _Match | None:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,18 @@ import jax
 
 from ovs_jax.errors import InputError
 from ovs_jax.evaluation import methods
-from ovs_jax.evaluation.dataset import EvaluationClip, attach_peers, find_clips
+from ovs_jax.evaluation.dataset import EvaluationClip, attach_hosts, attach_peers, find_clips
 from ovs_jax.evaluation.fingerprint import versions, weights_digest
+from ovs_jax.evaluation.hosts import warp_formats
 from ovs_jax.evaluation.methods import Method
 from ovs_jax.evaluation.publish import publish
 from ovs_jax.evaluation.records import Record, clip_key, has_failed
 from ovs_jax.evaluation.runner import run_clips
+from ovs_jax.evaluation.scope import Scope, pipeline_name
 from ovs_jax.evaluation.vidstab import require_vidstab
+from ovs_jax.geometry import Size
 from ovs_jax.runtime import devices
+from ovs_jax.runtime.barrier import wait_for_all_hosts
 from ovs_jax.types import Model
 from ovs_jax.video.folders import find_videos
 from ovs_jax.weights.load import load_model
@@ -36,6 +40,9 @@ class Evaluation:
     weights: Path | None
     stabilizers: list[str]
     peers: list[str]
+    hosts: list[str]
+    host_conventions: list[tuple[str, str]]  # Each after its host's name, or after "" for all.
+    host_made_at: list[tuple[str, Size]]  # Likewise.
     vidstab: bool
     ablations: list[str]
     checkpoints: list[Path]
@@ -49,8 +56,12 @@ def evaluate(job: Evaluation) -> int:
     clips = find_clips(job.nus_dir)
     model = load_model(job.preset, job.weights)
     attach_peers(clips, job.peers)
-    _rename_clashing_peers(clips, {*job.stabilizers, model.config.stabilizer.name})
-    rows = _choose_methods(job, model, clips)
+    attach_hosts(clips, job.hosts)
+    scope = Scope(pipeline_name(job.preset, job.weights), model.config, job.max_frames)
+    rows = [
+        dataclasses.replace(row, pipeline=row.pipeline or scope.pipeline)
+        for row in _choose_methods(job, model, clips)
+    ]
     if job.deepstab_dir:
         find_videos(job.deepstab_dir)  # Refuses a bad folder on every process, before any work.
     cache_dir = job.out_dir / "cache"
@@ -68,16 +79,8 @@ def evaluate(job: Evaluation) -> int:
     local_records = run_clips(local_clips, rows, job.max_frames, cache_dir)
     records = _gather_records(local_records, clips)
     if is_first_process:
-        publish(job.out_dir, records, crop_scores, _provenance(job, model))
+        publish(job.out_dir, records, crop_scores, scope, _provenance(job, model))
     return sum(map(has_failed, records))
-
-
-def _rename_clashing_peers(clips: Sequence[EvaluationClip], stabilizers: Collection[str]) -> None:
-    """Marks the peers that are another implementation of one of our stabilisers."""
-    for clip in clips:
-        clashing = [name for name in clip.peers if name in stabilizers]
-        for name in clashing:
-            clip.peers[f"{name} (peer)"] = clip.peers.pop(name)
 
 
 def _choose_methods(job: Evaluation, model: Model, clips: Sequence[EvaluationClip]) -> list[Method]:
@@ -85,7 +88,11 @@ def _choose_methods(job: Evaluation, model: Model, clips: Sequence[EvaluationCli
     if job.vidstab:
         require_vidstab()
     rows = methods.baselines(job.vidstab)
-    rows += methods.peer_rows(clips)
+    our_names = {*job.stabilizers, model.config.stabilizer.name}
+    rows += methods.peer_rows(clips, our_names)
+    hosts = dict.fromkeys(name for clip in clips for name in clip.hosts)
+    formats = warp_formats(hosts, job.host_conventions, job.host_made_at)
+    rows += methods.host_rows(model, formats, our_names)
     for stabilizer in dict.fromkeys(job.stabilizers or [model.config.stabilizer.name]):
         rows += methods.stabilizer_rows(model, stabilizer)
     if methods.ALIGNMENT in job.ablations or job.deepstab_dir:
@@ -99,12 +106,13 @@ def _choose_methods(job: Evaluation, model: Model, clips: Sequence[EvaluationCli
     names = [row.name for row in rows]
     for name in names:
         if names.count(name) > 1:
-            raise InputError(f"two rows are named {name!r}; name the peer with --peers NAME=DIR")
+            raise InputError(f"two rows are named {name!r}; give a peer or a host as NAME=DIR")
     return rows
 
 
 def _gather_records(local_records: list[Record], clips: Sequence[EvaluationClip]) -> list[Record]:
     """Returns the records of every process, in the order of `clips`."""
+    wait_for_all_hosts("clips scored")
     records = itertools.chain.from_iterable(devices.gather_json(local_records))
     positions = {clip.key: position for position, clip in enumerate(clips)}
     return sorted(records, key=lambda record: positions[clip_key(record)])

@@ -44,15 +44,14 @@ def weights_digest(model: Model) -> str | None:
 
 def fingerprint(clip: EvaluationClip, method: Method, max_frames: int | None) -> str:
     """Returns the cache key of a method's result on the first `max_frames` frames of a clip."""
-    videos = [clip.path]
-    if method.kind == "peer":
-        videos.append(clip.peers[method.name])
+    files = [path for path in (clip.path, method.given_file(clip)) if path]
     ffmpeg_version = ffmpeg("-version") if method.kind == "vidstab" else None
     dependencies = (
         versions(),
-        [_file_digest(path, path.stat().st_ctime_ns) for path in videos],
+        [_file_digest(path, path.stat().st_ctime_ns) for path in files],
         method.kind,
         method.crop_mode,
+        method.warp_format,
         [_model_identity(method.stabilizer), _model_identity(method.synthesis)],
         ffmpeg_version,
         max_frames,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-# A flat JSON object: "category", "clip", "method" and "table", then the scores or an "error".
-# It may also have a "view", with the camera path and the worst frames, for the HTML report alone.
+# A flat JSON object: "category", "clip", "method", "table", "pipeline" and "max_frames", then the
+# scores or an "error". It may also have a "view" from `views.py`, for the HTML report alone.
 Record = dict[str, Any]
 
 

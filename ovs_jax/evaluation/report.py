@@ -1,25 +1,18 @@
 """The HTML report: one file, with no scripts and nothing to fetch."""
 
-import base64
 import html
 import itertools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 
 from ovs_jax.errors import printable
-from ovs_jax.evaluation import methods
+from ovs_jax.evaluation import methods, views
 from ovs_jax.evaluation.paper_tables import QUOTED_MARK, single_clip_table
 from ovs_jax.evaluation.records import Record, clip_key
 from ovs_jax.evaluation.table import Table
-from ovs_jax.metrics.scores import ClipMeasures
-
-_MAX_PATH_POINTS = 400
-_MAX_THUMBNAIL_SIDE = 400  # Pixels.
-_JPEG_QUALITY = 70
 
 # Where a plot's curves lie, in the units of its 560×184 view box.
 _PLOT_LEFT = 45
@@ -43,7 +36,9 @@ tr.quoted { color: #777; font-style: italic }
 .note, figcaption { color: #555; font-size: .87em }
 .row { display: flex; flex-wrap: wrap; gap: 12px; margin: 1em 0 }
 figure { margin: 0 }
-img { display: block; max-width: 280px; max-height: 280px }
+h3 { margin: 1.2em 0 0; font-size: 1em }
+.frame { width: 380px; max-width: 100% }
+img { display: block; max-width: 100% }
 svg { width: 560px; max-width: 100%; font-size: 11px }
 summary { cursor: pointer; font-weight: 600; margin-top: 1.2em }
 """
@@ -51,25 +46,6 @@ _HEAD = (
     '<head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     f"<title>Stabilisation results</title><style>{_STYLE}</style></head>"
 )
-
-
-def make_view(measures: ClipMeasures) -> dict[str, Any]:
-    """Returns what the report shows of one result, ready for JSON, to be its record's "view".
-
-    Args:
-        measures: The measures of the result's frames.
-
-    Returns:
-        Under "path", up to 400 points (x, y) of the camera path, in pixels. Under "worst", for
-        each measure, the worst "frame"'s number and its thumbnail as a "jpeg" in base 64.
-    """
-    stride = 1 + len(measures.per_frame) // _MAX_PATH_POINTS
-    path = measures.camera_path()[::stride, :2]
-    worst = {
-        measure: {"frame": frame.number, "jpeg": _thumbnail(frame.rgb)}
-        for measure, frame in measures.worst_frames.items()
-    }
-    return {"path": path.round(1).tolist(), "worst": worst}
 
 
 def html_report(
@@ -86,15 +62,6 @@ def html_report(
     lines.append(f"<h2>Versions and settings</h2><pre>{settings}</pre>")
     lines.append("</body></html>")
     return "\n".join(lines) + "\n"
-
-
-def _thumbnail(rgb: np.ndarray) -> str:
-    """Returns a small JPEG of an 8-bit picture, in base 64."""
-    scale = min(_MAX_THUMBNAIL_SIDE / max(rgb.shape), 1)
-    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    small = cv2.resize(bgr, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    _, jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
-    return base64.b64encode(jpeg.tobytes()).decode()
 
 
 def _escape(text: str) -> str:
@@ -122,39 +89,40 @@ def _clip_section(category: str, name: str, records: Sequence[Record]) -> str:
     heading = f"<summary>{_escape(category)} / {_escape(name)}</summary>"
     table = _table(single_clip_table(records))
     shown = [record for record in records if "view" in record and record["table"] == methods.MAIN]
-    plots = ""
-    if shown:
-        plots += _path_plot(shown, axis=0, title="Horizontal path, pixels")
-        plots += _path_plot(shown, axis=1, title="Vertical path, pixels")
-    frames = ""
-    for record in shown:
-        for measure in record["view"]["worst"]:
-            if record["method"] != methods.INPUT or measure == "jitter":  # It has no distortion.
-                frames += _worst_frame(record, measure)
-    figures = f'<div class="row">{plots}</div><div class="row">{frames}</div>'
-    return f"<details open>{heading}{table}{figures}</details>"
+    if not shown:
+        return f"<details open>{heading}{table}</details>"
+    plots = _path_plot(shown, axis=0, title="Horizontal path, pixels")
+    plots += _path_plot(shown, axis=1, title="Vertical path, pixels")
+    worst = shown[0]["view"]["worst"]
+    frames = "".join(_worst_frame(shown, reason, number) for reason, number in worst.items())
+    return f'<details open>{heading}{table}<div class="row">{plots}</div>{frames}</details>'
 
 
 def _path_plot(records: Sequence[Record], axis: int, title: str) -> str:
     """Plots one axis of each record's camera path, centred on its mean."""
-    paths = [np.array(record["view"]["path"])[:, axis] for record in records]
-    paths = [path - path.mean() for path in paths]
+    points = [np.array(record["view"]["path"]) for record in records]
+    times = [rows[:, 0] for rows in points]
+    paths = [rows[:, 1 + axis] - rows[:, 1 + axis].mean() for rows in points]
     amplitude = max(1, *(np.abs(path).max() for path in paths))  # Pixels.
-    frames = max(record["frames"] for record in records)
+    frames = max(int(numbers[-1]) for numbers in times) + 1
 
+    colors = itertools.cycle(_COLORS)
     curves = []
     legend = []
-    for record, path, color in zip(records, paths, itertools.cycle(_COLORS), strict=False):
-        xs = _PLOT_LEFT + np.linspace(0, _PLOT_WIDTH * record["frames"] / frames, len(path))
+    for record, numbers, path, color in zip(records, times, paths, colors, strict=False):
+        xs = _PLOT_LEFT + _PLOT_WIDTH * numbers / frames
         ys = _PLOT_MIDDLE - _PLOT_HALF_HEIGHT * path / amplitude
         curves.append(_polyline(xs, ys, color))
-        swatch = f'<span style="color:{color}">&#9632;</span>'
-        legend.append(f"{swatch}&nbsp;{_escape(record['method'])}")
+        legend.append(_legend_entry(color, record["method"]))
 
     drawing = _PLOT_AXES + _tick_labels(amplitude, frames) + "".join(curves)
     svg = f'<svg viewBox="0 0 560 184" role="img" aria-label="{title}">{drawing}</svg>'
     caption = f"<figcaption>{title}: {' '.join(legend)}</figcaption>"
     return f'<figure style="max-width:560px">{svg}{caption}</figure>'
+
+
+def _legend_entry(color: str, text: str) -> str:
+    return f'<span style="color:{color}">&#9632;</span>&nbsp;{_escape(text)}'
 
 
 def _polyline(xs: np.ndarray, ys: np.ndarray, color: str) -> str:
@@ -178,8 +146,30 @@ def _tick_labels(amplitude: float, frames: int) -> str:
     return "".join(labels)
 
 
-def _worst_frame(record: Record, measure: str) -> str:
-    worst = record["view"]["worst"][measure]
-    caption = _escape(f"{record['method']}: worst {measure}, frame {worst['frame']}")
-    image = f'<img alt="{caption}" src="data:image/jpeg;base64,{html.escape(worst["jpeg"])}">'
-    return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+def _worst_frame(records: Sequence[Record], reason: str, number: int) -> str:
+    """Shows one input frame in every result: the worst, or the next if more results have that."""
+
+    def results_with(candidate: int) -> int:
+        return sum(str(candidate) in record["view"]["pictures"] for record in records)
+
+    common = max(number, number + 1, key=results_with)
+    where = "The input's frame" if common == number else "Just after the input's frame"
+    synthesized = _legend_entry(f"rgb{views.SYNTHESIZED_COLOR}", "synthesised border")
+    unseen = _legend_entry(f"rgb{views.UNSEEN_COLOR}", "seen by no frame")
+    legend = f'<p class="note">Marked where OVS drew the frame: {synthesized} {unseen}</p>'
+    figures = "".join(_picture(record, common) for record in records)
+    return f'<h3>{where} {_escape(reason)}</h3>{legend}<div class="row">{figures}</div>'
+
+
+def _picture(record: Record, wanted: int) -> str:
+    """Shows a result's picture of an input frame, or of a near one if it lacks that."""
+    pictures = record["view"]["pictures"]
+    number = views.nearest(map(int, pictures), wanted)
+    caption = _escape(f"{record['method']}: frame {number}")
+    image = f'<img alt="{caption}" src="data:image/jpeg;base64,{_escape(pictures[str(number)])}">'
+    if abs(number - wanted) > views.MAX_FRAME_DISTANCE:
+        caption = _escape(f"{record['method']} lacks frame {wanted}")
+        image = ""
+    elif number != wanted:
+        caption += f", as it lacks {wanted}"
+    return f'<figure class="frame">{image}<figcaption>{caption}</figcaption></figure>'

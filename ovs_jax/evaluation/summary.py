@@ -17,8 +17,9 @@ _AVERAGED_MEASURES = (*PAPER_MEASURES, "stability_mean", *VIEWER_MEASURES, *BORD
 ALL_CLIPS = "all clips"
 FIVE_CATEGORY_MEAN = "five-category mean"
 
-# A JSON object: "table", "method" and what it is "over"; how many "clips" there are, and how many
-# were "scored" and "failed"; each measure's mean; and in "measured", how many clips had each.
+# A JSON object: "table", "method", "pipeline", "max_frames" and what it is "over"; how many "clips"
+# there are, and how many were "scored" and "failed"; each measure's mean; in "measured", how many
+# clips had each; and in "spread", the sample standard deviation of each that has several values.
 Mean = dict[str, Any]
 
 
@@ -36,8 +37,10 @@ def method_means(records: Sequence[Record]) -> list[Mean]:
 
     means = []
     for (table, method), method_records in records_by_method.items():
+        labels = {"table": table, "method": method}
+        labels |= {key: method_records[0].get(key) for key in ("pipeline", "max_frames")}
         for over, mean in _means_of_one_method(method_records, clip_counts):
-            means.append({"table": table, "method": method, "over": over, **mean})
+            means.append({**labels, "over": over, **mean})
     return means
 
 
@@ -64,7 +67,7 @@ def _average(records: Sequence[Record], clip_count: int) -> Mean:
     counts = {"clips": clip_count, "scored": len(scored), "failed": len(records) - len(scored)}
     averages = {measure: statistics.fmean(known) for measure, known in values.items()}
     measured = {measure: len(known) for measure, known in values.items()}
-    return {**counts, **averages, "measured": measured}
+    return {**counts, **averages, "measured": measured, "spread": _spreads(values)}
 
 
 def _average_of_means(means: Sequence[Mean]) -> Mean:
@@ -72,7 +75,12 @@ def _average_of_means(means: Sequence[Mean]) -> Mean:
     values = _known_values(means)
     counts = {key: sum(mean[key] for mean in means) for key in ("clips", "scored", "failed")}
     averages = {measure: statistics.fmean(known) for measure, known in values.items()}
-    return {**counts, **averages, "measured": {}}
+    return {**counts, **averages, "measured": {}, "spread": _spreads(values)}
+
+
+def _spreads(values: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    """Returns the sample standard deviation of each measure that has at least two values."""
+    return {measure: statistics.stdev(known) for measure, known in values.items() if len(known) > 1}
 
 
 def _known_values(rows: Sequence[Record | Mean]) -> dict[str, list[float]]:

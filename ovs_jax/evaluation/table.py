@@ -1,4 +1,4 @@
-"""A table of text, and its forms for the terminal, Markdown, LaTeX and CSV.
+"""A table of text, and its forms for the terminal, Markdown and CSV.
 
 Cells can hold file names, so every form escapes whatever it would otherwise take as markup.
 """
@@ -12,23 +12,6 @@ from typing import Any, NamedTuple
 from ovs_jax.errors import printable
 
 _MARKDOWN_SPECIALS = re.compile(r"([\\`*_\[\]<>|&~$])")
-_LATEX_ESCAPES = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # At the start of a row, this and the next would extend the `\\` before it.
-    "*": "{*}",
-    "&": r"\&",
-    "%": r"\%",
-    "$": r"\$",
-    "#": r"\#",
-    "_": r"\_",
-    "{": r"\{",
-    "}": r"\}",
-}
 _FORMULA_STARTS = ("=", "+", "-", "@")  # A spreadsheet runs a cell that starts with one of these.
 
 
@@ -40,6 +23,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
     label_columns: int = 1  # This many columns are names, aligned left. The rest are figures.
     notes: tuple[str, ...] = ()  # Paragraphs that go below it.
+    label: str = "results"  # What LaTeX refers to it by, after "tab:".
 
     def by_alignment(self, left: str, right: str) -> list[str]:
         """Returns `left` for each column of names, and `right` for each column of figures."""
@@ -76,26 +60,6 @@ def as_markdown(table: Table) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def as_latex(table: Table) -> str:
-    """Formats a table as a `table` environment that needs no package."""
-    caption = _escape_latex(" ".join([f"{table.title}.", *table.notes]))
-    alignments = "".join(table.by_alignment("l", "r"))
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{caption}}}",
-        rf"\begin{{tabular}}{{{alignments}}}",
-        r"\hline",
-        _latex_row(table.header),
-        r"\hline",
-        *map(_latex_row, table.rows),
-        r"\hline",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Formats rows of raw values as CSV, with numbers at full precision."""
     text = io.StringIO()
@@ -108,14 +72,6 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 def _escape_markdown(text: str) -> str:
     return _MARKDOWN_SPECIALS.sub(r"\\\1", printable(text))
-
-
-def _escape_latex(text: str) -> str:
-    return "".join(_LATEX_ESCAPES.get(char, char) for char in printable(text))
-
-
-def _latex_row(cells: Sequence[str]) -> str:
-    return " & ".join(map(_escape_latex, cells)) + r" \\"
 
 
 def _escape_csv(value: Any) -> Any:

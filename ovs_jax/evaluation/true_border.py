@@ -25,12 +25,17 @@ OVS_STAR = "OVS*"
 REPLICATE = "replicate"
 MOSAIC = "mosaic"
 
-FRAMES = 90  # Callers test this many frames of a clip.
+FRAMES = 90  # Callers test at most this many frames of a clip.
 _RIM = 40  # Pixels hidden on every side.
 _MIN_SIDE = 2 * _RIM + 32  # Pixels.
 _SMOOTHING_SIGMA = 12  # Frames.
 _MOSAIC_RADIUS = 15  # Frames on either side.
 _MAX_REMAP_POINTS = 30000  # `cv2.remap` refuses a map with a side of 32767 or more.
+
+
+def frames_tested(max_frames: int | None) -> int:
+    """Returns the most frames of a clip that are tested, under a user's own limit."""
+    return min(max_frames or FRAMES, FRAMES)
 
 
 def true_border(frames: np.ndarray, model: Model) -> dict[str, Scores]:

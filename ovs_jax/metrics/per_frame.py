@@ -18,7 +18,6 @@ class FramePair(NamedTuple):
     original: np.ndarray  # (height, width), 8-bit grey.
     result: np.ndarray  # (height, width), 8-bit grey, resized to the original's size.
     holes: float  # The result's share of pure black pixels, beyond the original's.
-    result_rgb: np.ndarray  # The result as it was given, at any size.
 
 
 class FrameMeasures(NamedTuple):
@@ -45,7 +44,7 @@ def pair_frames(original: np.ndarray, result: np.ndarray) -> FramePair:
         interpolation = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
         result_gray = cv2.resize(result_gray, (width, height), interpolation=interpolation)
     holes = max(_black_share(result) - _black_share(original), 0)
-    return FramePair(original_gray, result_gray, holes, result)
+    return FramePair(original_gray, result_gray, holes)
 
 
 def measure_frame(

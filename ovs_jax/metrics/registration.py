@@ -45,6 +45,18 @@ def register_frames(
     return None
 
 
+def register_from_guess(
+    guess: np.ndarray, original: np.ndarray, result: np.ndarray, corners: np.ndarray
+) -> np.ndarray | None:
+    """Does what `register_frames` does without SIFT, given a homography (3, 3) that is near."""
+    size = result.shape[::-1]
+    aligned = cv2.warpPerspective(original, guess, size, borderMode=cv2.BORDER_REPLICATE)
+    tracked = _guess_by_tracking(aligned, result, corners)
+    if tracked is None:
+        return None
+    return _refine(tracked @ guess, original, result, corners, _LAST_GUESS_INLIERS)
+
+
 def _guesses(
     original: np.ndarray, result: np.ndarray, corners: np.ndarray
 ) -> Iterator[tuple[np.ndarray, float]]:

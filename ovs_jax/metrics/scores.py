@@ -2,7 +2,6 @@
 
 import array
 import itertools
-import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from ovs_jax.errors import InputError
 from ovs_jax.metrics.per_frame import WIDTH, FrameMeasures, FramePair, measure_frame, pair_frames
+from ovs_jax.metrics.timing import Timing
 from ovs_jax.runtime.streams import parallel_map, with_neighbors
 
 _SWAY_SIGMA = 8  # Frames.
@@ -22,19 +22,11 @@ _MIN_PATH_DEVIATION = 0.25
 Scores = dict[str, float | None]  # None where a clip is too short or too bare for a measure.
 
 
-class WorstFrame(NamedTuple):
-    """The output frame that does worst by one measure."""
-
-    number: int  # From 0.
-    rgb: np.ndarray  # (height, width, 3), 8-bit.
-
-
 class ClipMeasures(NamedTuple):
     """The measures of every frame of a clip."""
 
     per_frame: np.ndarray  # (frames, fields), with a column for each field of `FrameMeasures`.
-    unpaired: int  # Frames at the end of one stream that the other lacks.
-    worst_frames: dict[str, WorstFrame]  # By "jitter" and "distortion", where they were measured.
+    unpaired: int  # Frames of either stream that the other lacks.
 
     def column(self, field: str) -> np.ndarray:
         """Returns one field of `FrameMeasures` for every frame, with shape (frames,)."""
@@ -47,44 +39,42 @@ class ClipMeasures(NamedTuple):
         return np.cumsum(np.vstack([np.zeros(3), motions]), axis=0)
 
 
-def score(originals: Iterable[np.ndarray], results: Iterable[np.ndarray]) -> Scores:
+def score(
+    originals: Iterable[np.ndarray], results: Iterable[np.ndarray], timing: Timing | None = None
+) -> Scores:
     """Scores a stream of output frames against its input frames, as `measure_clip` takes them."""
-    return summarize(measure_clip(originals, results))
+    return summarize(measure_clip(originals, results, timing))
 
 
-def measure_clip(originals: Iterable[np.ndarray], results: Iterable[np.ndarray]) -> ClipMeasures:
+def measure_clip(
+    originals: Iterable[np.ndarray], results: Iterable[np.ndarray], timing: Timing | None = None
+) -> ClipMeasures:
     """Measures every frame that both streams have, holding only a few frames at a time.
 
     Args:
         originals: The input frames, (height, width, 3) in 8-bit RGB.
         results: The output frames in 8-bit RGB. They may have any size, and are resized to match.
+        timing: Which input frame each output frame shows. Without it, they pair off in order.
 
     Returns:
         The measures of the frames, for `summarize`.
     """
     unpaired = 0
+    pair_up = timing.pair_up if timing else itertools.zip_longest
 
     def pairs() -> Iterator[FramePair]:
         nonlocal unpaired
-        for original, result in itertools.zip_longest(originals, results):
+        for original, result in pair_up(originals, results):
             if original is None or result is None:
                 unpaired += 1
             else:
                 yield pair_frames(original, result)
 
     values = array.array("d")
-    worst_frames = {}
-    worst_errors = {"jitter": -math.inf, "distortion": -math.inf}
-    measured = parallel_map(_measure_window, with_neighbors(pairs()))
-    for number, (measures, rgb) in enumerate(measured):
+    for measures in parallel_map(lambda window: measure_frame(*window), with_neighbors(pairs())):
         values.extend(measures)
-        errors = {"jitter": measures.jitter, "distortion": -measures.distortion}
-        for name, error in errors.items():
-            if error > worst_errors[name]:
-                worst_errors[name] = error
-                worst_frames[name] = WorstFrame(number, rgb)
     per_frame = np.reshape(values, (-1, len(FrameMeasures._fields)))
-    return ClipMeasures(per_frame, unpaired, worst_frames)
+    return ClipMeasures(per_frame, unpaired)
 
 
 def summarize(clip: ClipMeasures) -> Scores:
@@ -113,14 +103,6 @@ def summarize(clip: ClipMeasures) -> Scores:
     }
     as_floats = {name: None if value is None else float(value) for name, value in scores.items()}
     return {"frames": frames, "unpaired": clip.unpaired, **as_floats}
-
-
-def _measure_window(
-    window: tuple[FramePair | None, FramePair, FramePair | None],
-) -> tuple[FrameMeasures, np.ndarray]:
-    """Returns the measures of the middle frame of three, and its picture."""
-    previous, current, following = window
-    return measure_frame(previous, current, following), current.result_rgb
 
 
 def _stabilities(path: np.ndarray) -> tuple[float, float]:

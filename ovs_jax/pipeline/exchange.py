@@ -21,20 +21,17 @@ from ovs_jax.pipeline.framing import Framing, no_bars
 from ovs_jax.pipeline.record import Records
 from ovs_jax.pipeline.run import run_pipeline
 from ovs_jax.pipeline.stabilize import apply_warps
-from ovs_jax.runtime.streams import prefetch
 from ovs_jax.types import Model
-from ovs_jax.warps import recover
 from ovs_jax.warps.conventions import convert
 from ovs_jax.warps.file import Warps, signature
 
 T = TypeVar("T")
-_LEAST_RECOVERY_SIDE = 32  # Pixels.
 
 
 def export_warps(used: list[tuple[Bars, np.ndarray]], clip: Clip) -> Warps:
     """Makes `Warps` of each frame's bars and warp. It reads the clip again, for the signatures."""
     meshes = np.stack([clip.orientation.flow(warp) for _, warp in used])
-    signatures = np.stack([_signature(frame, clip) for frame in clip.frames()])
+    signatures = np.stack([frame_signature(frame, clip) for frame in clip.frames()])
     bars = [reoriented_bars(cut_bars(clip.size, bars), clip.orientation) for bars, _ in used]
     changes = tuple((t, bars[t]) for t in range(1, len(bars)) if bars[t] != bars[t - 1])
     return Warps(meshes, clip.shown_size, bars[0], signatures, changes)
@@ -51,55 +48,42 @@ def render_given(
     """Runs the pipeline with `Warps`, or with an array in another program's convention."""
     if not isinstance(warps, Warps):
         meshes = convert(warps, clip.shown_size, convention, made_at)
-        return _run_with(meshes, clip, no_bars, model, encode)
+        return run_with_warps(meshes, clip, no_bars, model, encode)
     if convention or made_at:
         raise InputError("an ovs-jax warp file has its own convention and size")
-    if warps.size != clip.shown_size:
-        height, width = warps.size
-        raise InputError(f"these warps were made for another clip, of {width}x{height}")
+    warps.check_size(clip.shown_size)
 
     def checked_frames() -> Iterator[Frame]:
         for index, frame in enumerate(clip.frames()):
-            warps.check_frame(index, _signature(frame, clip))
+            warps.check_frame(index, frame_signature(frame, clip))
             yield frame
 
     def framing(index: int, frame: Frame) -> Bars:
         return reoriented_bars(Bars(*warps.bars_at(index)), clip.orientation.inverse())
 
     checked = dataclasses.replace(clip, frames=checked_frames)
-    return _run_with(warps.meshes, checked, framing, model, encode)
+    return run_with_warps(warps.meshes, checked, framing, model, encode)
 
 
-def refill_clip(clip: Clip, stabilized: Clip, model: Model, encode: Callable[[Records], T]) -> T:
-    """Runs the pipeline with the warps that another program's result for the clip shows."""
-    height, width = clip.shown_size
-    scale = min((recover.AREA / (height * width)) ** 0.5, 1)
-    height, width = (max(round(side * scale), _LEAST_RECOVERY_SIDE) for side in (height, width))
-
-    def grays(video: Clip) -> Iterator[np.ndarray]:
-        yield from prefetch(_gray(frame, video, (height, width)) for frame in video.frames())
-
-    meshes = recover.recover(grays(clip), grays(stabilized))
-    return _run_with(meshes, clip, no_bars, model, encode)
-
-
-def _run_with(
+def run_with_warps(
     upright_meshes: Iterable[np.ndarray],
     clip: Clip,
     framing: Framing,
     model: Model,
     encode: Callable[[Records], T],
 ) -> T:
+    """Runs the pipeline with a mesh for each frame, the way up that a player shows it."""
     stage = partial(apply_warps, warps=map(clip.orientation.inverse().flow, upright_meshes))
     return run_pipeline(clip, framing, stage, encode, Controls(model), compile_early=False)
 
 
-def _gray(frame: Frame, clip: Clip, size: Size) -> np.ndarray:
+def upright_gray(frame: Frame, clip: Clip, size: Size) -> np.ndarray:
     """Returns a frame as an upright, 8-bit grey picture of this size."""
     planes = frame.planes[:1] if clip.levels.yuv else frame.planes
     small = to_rgb(thumbnail(planes, clip.orientation.size(size)), clip.levels)
     return np.ascontiguousarray(clip.orientation.image(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)))
 
 
-def _signature(frame: Frame, clip: Clip) -> np.ndarray:
-    return signature(_gray(frame, clip, (64, 64)))
+def frame_signature(frame: Frame, clip: Clip) -> np.ndarray:
+    """Returns the tiny picture (16, 16) by which `Warps` recognise a frame."""
+    return signature(upright_gray(frame, clip, (64, 64)))

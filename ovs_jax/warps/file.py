@@ -122,6 +122,12 @@ class Warps:
             estimate = estimate + points - self.to_input(t, estimate)
         return estimate
 
+    def check_size(self, size: Size) -> None:
+        """Raises `InputError` unless the warps were made for frames of this (height, width)."""
+        if size != self.size:
+            height, width = self.size
+            raise InputError(f"these warps were made for another clip, of {width}x{height}")
+
     def check_frame(self, t: int, signature: np.ndarray) -> None:
         """Checks that warp `t` was made for the frame with this signature, if there is a warp `t`.
 

@@ -1,6 +1,5 @@
 """Finds the warps that another stabiliser used, from its input and its result."""
 
-import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -38,13 +37,13 @@ def recover(originals: Iterable[np.ndarray], results: Iterable[np.ndarray]) -> n
 
     Args:
         originals: The other stabiliser's input frames, each (H, W) and 8-bit grey.
-        results: Its output frames, of the same size and type.
+        results: The output frame that it made of each, of the same size and type.
 
     Returns:
         Meshes (T, rows, columns, 2), as `meshes.py` describes them.
 
     Raises:
-        InputError: If the videos differ in length, or too many of their frames do not match.
+        InputError: If too many of the frames do not match.
     """
     meshes, lost = _match_frames(originals, results)
     matched = np.isfinite(meshes[:, 0, 0, 0])
@@ -68,12 +67,7 @@ def _match_frames(
     meshes = []
     lost = 0
     homography = np.eye(3)
-    for index, (original, result) in enumerate(itertools.zip_longest(originals, results)):
-        if original is None or result is None:
-            longer = "stabilised" if original is None else "original"
-            raise InputError(
-                f"the videos do not correspond: after {index} frames, only the {longer} one goes on"
-            )
+    for original, result in zip(originals, results, strict=True):
         shape = tuple(max(round(_CELLS * side / max(result.shape)), 2) for side in result.shape)
         fit = _match_frame(original, result, homography)
         if fit is None:

@@ -12,6 +12,7 @@ from ovs_jax.evaluation.dataset import find_clips
 from ovs_jax.evaluation.methods import INPUT, VIDSTAB, baselines, stabilizer_rows, true_border_row
 from ovs_jax.evaluation.records import Record, clip_label, has_failed
 from ovs_jax.evaluation.runner import run_clips
+from ovs_jax.evaluation.scope import Scope, pipeline_name
 from ovs_jax.evaluation.table import Table, as_text, format_number
 from ovs_jax.evaluation.true_border import MOSAIC, OVS_STAR, REPLICATE
 from ovs_jax.evaluation.vidstab import require_vidstab
@@ -43,8 +44,10 @@ def print_quality(folder: Path, preset: str | None, weights: Path | None, max_fr
     _, _, full_frame = stabilizer_rows(model, model.config.stabilizer.name)
     methods = [*baselines(vidstab=True), full_frame, true_border_row(model)]
     records = run_clips(clips, methods, max_frames, cache_dir=None)
+    scope = Scope(pipeline_name(preset, weights), model.config, max_frames)
     tables = quality_tables(records, full_frame.name)
-    print("\n".join(map(as_text, tables)), end="")
+    titled = [table._replace(title=scope.title(table.title)) for table in tables]
+    print("\n".join(map(as_text, titled)), end="")
     failures = [record for record in records if has_failed(record)]
     for record in failures:
         message = f"{clip_label(record)}, {record['method']}: {record['error']}"
