@@ -1,21 +1,31 @@
 """Tests `evaluate.py` and `ovs-jax benchmark`: finding clips, averaging, caching and the output."""
 
+import contextlib
 import csv
 import json
+import pickle
+import re
 import shutil
 from unittest import mock
 
 import cv2
+import numpy as np
 import pytest
 
 from ovs_jax.cli.evaluate import main as evaluate_main
 from ovs_jax.cli.main import main as ovs_jax_main
-from ovs_jax.evaluation import runner
+from ovs_jax.evaluation import scoring, variants
 from ovs_jax.evaluation.dataset import attach_peers, find_clips
+from ovs_jax.evaluation.latex import as_latex
 from ovs_jax.evaluation.summary import ALL_CLIPS, FIVE_CATEGORY_MEAN, method_means
-from ovs_jax.evaluation.table import Table, as_latex, as_markdown
+from ovs_jax.evaluation.table import Table, as_markdown
+from ovs_jax.pipeline.analyze import canvas_for
+from ovs_jax.pipeline.stabilize import leave_unmoved
+from ovs_jax.runtime.spool import Spool
+from ovs_jax.types import FrameMotion, PairMotion
 from ovs_jax.video.writer import write_rgb
-from tests.support import finish, loopback_pair
+from ovs_jax.weights.load import load_model
+from tests.support import SIZE, finish, loopback_pair
 
 MARKUP_NAME = "=1+1 <b>&|_%"  # A spreadsheet, HTML, Markdown and LaTeX would each interpret it.
 
@@ -118,8 +128,10 @@ def test_every_output_with_a_peer_a_broken_clip_and_markup_in_a_name(nus, shaky,
     assert (input_mean["clips"], input_mean["scored"], input_mean["failed"]) == (2, 1, 1)
 
     printed = capsys.readouterr().out
-    for text in ("1/2, 1 failed", "not a video", "DUT+OVS* (quoted)"):
+    for text in ("1/2, 1 failed", "not a video", "DUT+OVS* (quoted)", "not the paper's system"):
         assert text in printed
+    pipelines = [record["pipeline"] for record in scores.values()]
+    assert pipelines == ["none", "external", "fast", "fast", "fast", "none", "none", "fast"]
 
     with (tmp_path / "out/results.csv").open() as file:
         assert {row["clip"] for row in csv.DictReader(file)} == {"0", "'" + MARKUP_NAME}
@@ -141,7 +153,7 @@ def test_names_stay_text_in_markdown_and_latex():
 
 def test_a_run_resumes_but_never_reuses_what_was_made_differently(nus, shaky, tmp_path):
     def evaluate(max_frames, expected_measurements):
-        with mock.patch.object(runner, "measure_clip", wraps=runner.measure_clip) as measure_clip:
+        with mock.patch.object(scoring, "measure_clip", wraps=scoring.measure_clip) as measure_clip:
             results = run_evaluation(nus, tmp_path / "out", "--max_frames", max_frames)
         assert measure_clip.call_count == expected_measurements
         return results["clips"]
@@ -193,6 +205,62 @@ def test_two_hosts_with_two_devices_share_the_clips(four_clips, tmp_path, script
     on_two_hosts = json.loads((out_dirs[0] / "results.json").read_text())
     on_one_host = run_evaluation(four_clips, tmp_path / "one", "--max_frames", 3)
     assert on_two_hosts["clips"] == on_one_host["clips"]
+
+
+SLOW_HOST = """
+import sys
+import time
+from ovs_jax.evaluation import evaluate
+from ovs_jax.runtime import devices
+
+process = int(sys.argv[6])
+devices.join(devices.Cluster(coordinator=sys.argv[2], processes=2, process=process))
+devices.gather_json = lambda records: print("gathers at", time.time()) or []
+time.sleep(2 * process)
+print("finishes at", time.time())
+evaluate._gather_records([], [])
+"""
+
+
+@pytest.mark.jax_interfaces
+def test_no_host_starts_a_collective_before_the_slowest_has_finished(tmp_path, script):
+    (tmp_path / "host.py").write_text(SLOW_HOST)
+    processes = [script(tmp_path / "host.py", *cluster) for cluster in loopback_pair()]
+    outputs = "".join(map(finish, processes))
+    finishes = [float(time) for time in re.findall(r"finishes at (\S+)", outputs)]
+    gathers = [float(time) for time in re.findall(r"gathers at (\S+)", outputs)]
+    assert len(gathers) == 2
+    assert min(gathers) >= max(finishes)
+
+
+def test_flows_at_the_papers_stride_never_wait_on_disk(shaky, monkeypatch):
+    stored = []
+
+    def analyze(records, clip, controls):
+        """Stands in for the aligner, which would take seconds to compile at this stride."""
+        for record in records:
+            canvas = canvas_for(clip, record.bars, controls.model.config)
+            motion = FrameMotion(np.float32(1 / 30), PairMotion.broken(canvas))
+            yield record.without_pixels()._replace(canvas=canvas, motion=motion)
+
+    def spool(records):
+        records = list(records)
+        stored.extend(len(pickle.dumps(record)) for record in records)
+        return Spool(records)
+
+    def render(records, clip, controls):
+        return (record._replace(unseen=np.zeros(SIZE, bool)) for record in records)
+
+    monkeypatch.setattr(variants, "analyze", analyze)
+    monkeypatch.setattr(variants, "smooth_camera", lambda records, *_: leave_unmoved(records))
+    monkeypatch.setattr(variants, "render", render)
+    monkeypatch.setattr(variants, "Spool", spool)
+    model = load_model("fast", settings={"canvas.stride": 1, "synthesis.schedule": "iterative"})
+    with contextlib.closing(variants.Variants(lambda: shaky[:3])) as clip:
+        for crop_mode in ("ovs*", "ovs", "cropped"):
+            assert len(list(clip.render(model, model, crop_mode))) == 3
+    assert len(stored) == 3  # One analysis serves all three.
+    assert max(stored) < 10_000  # A frame's flows have 1.8 MB.
 
 
 def test_the_benchmark_runs_beside_vidstab(nus, capsys):

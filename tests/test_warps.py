@@ -84,6 +84,39 @@ def test_a_meshs_vertices_span_the_frame():
     assert (moved[90, 160], moved[90, 120], moved[90, 60]) == pytest.approx((16, 8, 0), abs=0.3)
 
 
+def stabnet_points(mesh, height, width):
+    """Where StabNet samples, pixel by pixel, solving for each cell's homography."""
+    cells = len(mesh) - 1
+    corners = np.linspace(-1, 1, cells + 1)
+    points = np.zeros((height, width, 2))
+    for y, x in np.ndindex(height, width):
+        row, column = min(y // (height // cells), cells - 1), min(x // (width // cells), cells - 1)
+        equations, targets = [], []
+        for i, j in np.ndindex(2, 2):
+            a, b = corners[column + j], corners[row + i]
+            u, v = mesh[row + i, column + j]
+            equations += [[a, b, 1, 0, 0, 0, -a * u, -b * u], [0, 0, 0, a, b, 1, -a * v, -b * v]]
+            targets += [u, v]
+        homography = np.append(np.linalg.solve(equations, targets), 1).reshape(3, 3)
+        u, v, depth = homography @ (2 * x / (width - 1) - 1, 2 * y / (height - 1) - 1, 1)
+        points[y, x] = (u / depth + 1) * width / 2, (v / depth + 1) * height / 2
+    return points
+
+
+def test_stabnets_cells_are_homographies():
+    size = (30, 43)
+    mesh = np.dstack(np.meshgrid(*[np.linspace(-1, 1, 5)] * 2))
+    mesh += np.random.default_rng(0).uniform(-0.1, 0.1, mesh.shape)
+
+    def error(convention):
+        (warp,) = convert(mesh[None], size, convention)
+        points = identity_warps(1, size)[0] + dense(warp, size) * size[::-1]
+        return np.abs(points - stabnet_points(mesh, *size)).max()
+
+    assert error("stabnet") < 1e-3
+    assert error("mesh") > 0.5
+
+
 @pytest.mark.parametrize(
     ("warps", "convention", "message"),
     [
@@ -96,6 +129,7 @@ def test_a_meshs_vertices_span_the_frame():
         (identity_warps(2) / 160 - 1, None, "give their convention"),
         (identity_warps(2), "grid", "look like pixels"),
         (identity_warps(2), "matrix", "shape"),
+        (np.zeros((2, 5, 5, 2)), "stabnet", "frame 0 is not convex"),
         (identity_warps(2), "flow", "choose from"),
     ],
 )
@@ -281,7 +315,7 @@ def test_refill_gives_the_same_path_at_full_frame(scene, shaky, kind):
 def test_refill_refuses_videos_that_do_not_correspond(video, shaky, tmp_path, capsys):
     for name, frames, cause in (
         ("other", 255 - shaky[:12, ::-1], "match no part"),
-        ("short", shaky[:9], "after 9"),
+        ("long", shaky[:24], "lie past the original"),
     ):
         stabilized = tmp_path / f"{name}.mp4"
         write_rgb(np.ascontiguousarray(frames), stabilized)

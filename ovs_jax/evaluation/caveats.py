@@ -18,10 +18,12 @@ def caveats(records: Sequence[Record], table: str) -> list[str]:
             "A steady pan leaks into every frequency, so the paper's measure can rank a straight "
             "path below a shaky one; read jitter and sway there."
         )
-    if partial := [row for row in rows if row.get("unpaired")]:
+    given = [row for row in rows if row["pipeline"] == methods.EXTERNAL]
+    if partial := [row for row in given if row.get("unpaired")]:
         notes.append(
-            f"The frames are not all those of the input for {_count(partial)}. Jitter, sway and "
-            "stability count in frames, so they compare only between rows with the same frames."
+            f"The frames are not just the input's for {_count(partial)}, with or without OVS. "
+            "Jitter, sway and stability count in frames, so they compare only between rows with "
+            "the same frames."
         )
     return notes
 
@@ -33,8 +35,11 @@ def _is_steadier_yet_lower(result: Record, shaky: Record) -> bool:
 
 
 def _count(records: Iterable[Record]) -> str:
-    """Lists the records' methods, each with its number of clips."""
-    counts = collections.Counter(record["method"] for record in records)
-    return ", ".join(
-        f"{method} ({count} clip{'s' if count > 1 else ''})" for method, count in counts.items()
-    )
+    """Lists the records' methods by their numbers of clips: "A, B (1 clip); C (2 clips)"."""
+    methods_by_count = collections.defaultdict(list)
+    for method, count in collections.Counter(record["method"] for record in records).items():
+        methods_by_count[count].append(method)
+    groups = []
+    for count, names in methods_by_count.items():
+        groups.append(f"{', '.join(names)} ({count} {'clip' if count == 1 else 'clips'})")
+    return "; ".join(groups)

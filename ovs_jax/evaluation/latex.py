@@ -12,8 +12,8 @@ from ovs_jax.evaluation.table import Table
 PREAMBLE = r"\usepackage{booktabs}"
 
 # What an article's page holds in \scriptsize.
-_LINE_CHARACTERS = 88
-_PAGE_ROWS = 44
+_LINE_CHARACTERS = 82
+_PAGE_ROWS = 46
 _COLUMN_GAP = 1.5  # Characters.
 _MAX_NAME_CHARACTERS = 24  # A column with longer names wraps them.
 _EM_PER_CHARACTER = 0.5
@@ -46,19 +46,18 @@ def as_latex(table: Table) -> str:
     floats = []
     for part, start in enumerate(range(0, len(table.rows), rows_per_float), 1):
         rows = table.rows[start : start + rows_per_float]
-        sentences = [f"{table.title}.", *table.notes]
-        label = f"tab:{table.label}"
-        if part > 1:
-            sentences = [f"{table.title} (continued)."]
-            label += f"-{part}"
+        caption = table.title if part == 1 else f"{table.title} (continued)"
+        label = table.label if part == 1 else f"{table.label}-{part}"
         lines = [
             r"\begin{table}[htbp]",
             r"\centering",
-            rf"\caption{{{_escape(' '.join(sentences))}}}",
-            rf"\label{{{label}}}",
+            rf"\caption{{{_escape(caption)}.}}",
+            rf"\label{{tab:{label}}}",
             r"\scriptsize",
             r"\setlength{\tabcolsep}{3pt}",
             *(_tabular(table, rows, columns) for columns in blocks),
+            r"\par\medskip\raggedright",
+            _escape(" ".join(table.notes)),
             r"\end{table}",
         ]
         floats.append("\n".join(lines) + "\n")

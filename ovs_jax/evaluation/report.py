@@ -22,13 +22,14 @@ _PLOT_HALF_HEIGHT = 75
 _PLOT_AXES = '<path d="M45 5V165H550" fill="none" stroke="#999"/>'
 
 _COLORS = ("#888888", "#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_LINES = (("none", "&#9632;"), ("6 3", "&#9548;"), ("1 3", "&#8943;"))  # Dashes, and their symbol.
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff }
-body { max-width: 1180px; margin: 2em auto; padding: 0 1em }
+body { max-width: 1240px; margin: 2em auto; padding: 0 1em }
 h2 { margin-top: 1.8em; font-size: 1.15em }
 .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2em .7em; border-bottom: 1px solid #e3e3e3; \
+th, td { padding: .2em .5em; border-bottom: 1px solid #e3e3e3; \
 text-align: right; white-space: nowrap }
 th { border-bottom-color: #555 }
 .name { text-align: left }
@@ -37,7 +38,7 @@ tr.quoted { color: #777; font-style: italic }
 .row { display: flex; flex-wrap: wrap; gap: 12px; margin: 1em 0 }
 figure { margin: 0 }
 h3 { margin: 1.2em 0 0; font-size: 1em }
-.frame { width: 380px; max-width: 100% }
+.frame { width: 400px; max-width: 100% }
 img { display: block; max-width: 100% }
 svg { width: 560px; max-width: 100%; font-size: 11px }
 summary { cursor: pointer; font-weight: 600; margin-top: 1.2em }
@@ -106,14 +107,15 @@ def _path_plot(records: Sequence[Record], axis: int, title: str) -> str:
     amplitude = max(1, *(np.abs(path).max() for path in paths))  # Pixels.
     frames = max(int(numbers[-1]) for numbers in times) + 1
 
-    colors = itertools.cycle(_COLORS)
+    styles = itertools.cycle(itertools.product(_LINES, _COLORS))
     curves = []
     legend = []
-    for record, numbers, path, color in zip(records, times, paths, colors, strict=False):
+    for record, numbers, path, style in zip(records, times, paths, styles, strict=False):
+        (dashes, symbol), color = style
         xs = _PLOT_LEFT + _PLOT_WIDTH * numbers / frames
         ys = _PLOT_MIDDLE - _PLOT_HALF_HEIGHT * path / amplitude
-        curves.append(_polyline(xs, ys, color))
-        legend.append(_legend_entry(color, record["method"]))
+        curves.append(_polyline(xs, ys, color, dashes))
+        legend.append(_legend_entry(color, record["method"], symbol))
 
     drawing = _PLOT_AXES + _tick_labels(amplitude, frames) + "".join(curves)
     svg = f'<svg viewBox="0 0 560 184" role="img" aria-label="{title}">{drawing}</svg>'
@@ -121,13 +123,15 @@ def _path_plot(records: Sequence[Record], axis: int, title: str) -> str:
     return f'<figure style="max-width:560px">{svg}{caption}</figure>'
 
 
-def _legend_entry(color: str, text: str) -> str:
-    return f'<span style="color:{color}">&#9632;</span>&nbsp;{_escape(text)}'
+def _legend_entry(color: str, text: str, symbol: str = "&#9632;") -> str:
+    swatch = f'<b style="color:{color}">{symbol}</b>'
+    return f'<span style="white-space:nowrap">{swatch} {_escape(text)}</span>'
 
 
-def _polyline(xs: np.ndarray, ys: np.ndarray, color: str) -> str:
+def _polyline(xs: np.ndarray, ys: np.ndarray, color: str, dashes: str) -> str:
     points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-    return f'<polyline points="{points}" fill="none" stroke="{color}" stroke-width="1.3"/>'
+    stroke = f'stroke="{color}" stroke-width="1.3" stroke-dasharray="{dashes}"'
+    return f'<polyline points="{points}" fill="none" {stroke}/>'
 
 
 def _tick_labels(amplitude: float, frames: int) -> str:
