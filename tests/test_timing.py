@@ -58,9 +58,15 @@ def test_each_frame_finds_the_one_that_it_was_made_from(frames, results, shown):
     assert found.paired.all()
 
 
-def test_a_start_past_the_window_is_found(frames, results, shaky, monkeypatch):
+def test_a_graded_result_is_matched_too(frames, results):
+    faded = (0.6 * results[4:24:2] + 60).astype(np.uint8)
+    np.testing.assert_array_equal(match_in_time(lambda: frames, faded).indices, ALL[4:24:2])
+
+
+def test_a_video_longer_than_the_window_and_the_history(frames, results, shaky, monkeypatch):
     monkeypatch.setattr(timing, "_WINDOW", 24)
     monkeypatch.setattr(timing, "_BEHIND", 8)
+    monkeypatch.setattr(timing, "_HISTORY", 3)
     found = match_in_time(lambda: [*shaky[:28], *frames], results[12:20])
     np.testing.assert_array_equal(found.indices, 28 + ALL[12:20])
 

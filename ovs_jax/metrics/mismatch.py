@@ -5,6 +5,7 @@ parallax and blur, so the measure is what remains once the two are registered.
 """
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,21 +22,30 @@ _POSITION_ERRORS = (0.02, 2.0)  # Pixels from where the homography puts the corn
 # A stabiliser's mesh moves corners too, but it hardly changes their patches.
 _PATCH_WEIGHT = 4.0
 _POSITION_WEIGHT = 0.6
+_GAINS = (0.5, 2.0)  # The range of a `Guess`'s.
 
 # The mismatch of frames that cannot be registered. It is the highest that there is.
 UNRELATED = _POSITION_WEIGHT * math.log(_POSITION_ERRORS[1])
+
+
+class Guess(NamedTuple):
+    """How an input frame is expected to turn into its stabilised frame."""
+
+    homography: np.ndarray  # (3, 3)
+    gain: float = 1.0  # With the offset, this undoes grading or another range of levels.
+    offset: float = 0.0  # In 8-bit levels.
 
 
 class Comparison:
     """Compares one stabilised frame with input frames. All are 8-bit grey, and of one size.
 
     Attributes:
-        homography: (3, 3), from the best input frame so far. The next one is registered from it.
+        guess: Fitted to the best input frame so far. The next one is registered from it.
     """
 
-    def __init__(self, result: np.ndarray, homography: np.ndarray) -> None:
+    def __init__(self, result: np.ndarray, guess: Guess) -> None:
         corners = tracking.find_corners(result)
-        self.homography = homography
+        self.guess = guess
         self._result = result
         self._corners = corners[:: 1 + len(corners) // _MAX_CORNERS].copy()
         self._lowest = UNRELATED
@@ -52,38 +62,50 @@ class Comparison:
             original: (height, width), the input frame.
             thorough: Whether to fall back on SIFT, which is ten times slower, if tracking fails.
         """
-        homography = register_from_guess(self.homography, original, self._result, self._corners)
+        graded = cv2.addWeighted(original, self.guess.gain, original, 0, self.guess.offset)
+        homography = register_from_guess(self.guess.homography, graded, self._result, self._corners)
         if homography is None and thorough:
-            homography = register_frames(original, self._result, self._corners)
+            homography = register_frames(graded, self._result, self._corners)
         if homography is None:
             return UNRELATED
-        mismatch = self._residual(original, homography)
-        if mismatch < self._lowest:
-            self._lowest = mismatch
-            self.homography = homography
-        return mismatch
 
-    def _residual(self, original: np.ndarray, homography: np.ndarray) -> float:
         size = self._result.shape[::-1]
         aligned = cv2.warpPerspective(
-            original, homography, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+            graded, homography, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
         )
         tracked, _, _ = cv2.calcOpticalFlowPyrLK(
             self._result, aligned, self._corners, None, winSize=(16, 16), maxLevel=1
         )
-        patch_errors = _patches(aligned, tracked) - _patches(self._result, self._corners)
-        patch_term = _mean_log_length(patch_errors, _PATCH_ERRORS)
+        found = _patches(aligned, tracked)
+        wanted = _patches(self._result, self._corners)
+        patch_term = _mean_log_length(_normalized(found) - _normalized(wanted), _PATCH_ERRORS)
         position_term = _mean_log_length(tracked - self._corners, _POSITION_ERRORS)
-        return _PATCH_WEIGHT * patch_term + _POSITION_WEIGHT * position_term
+        mismatch = _PATCH_WEIGHT * patch_term + _POSITION_WEIGHT * position_term
+        if mismatch < self._lowest:
+            self._lowest = mismatch
+            ungraded = (found - self.guess.offset) / self.guess.gain
+            self.guess = Guess(homography, *_fit_levels(ungraded.mean(axis=1), wanted.mean(axis=1)))
+        return mismatch
 
 
 def _patches(gray: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Returns the patches (N, pixels) around points (N, 2), with zero mean and unit norm."""
+    """Returns the patches (N, pixels) around points (N, 2), as float32."""
     levels = gray.astype(np.float32)
     samples = points[:, None] + _PATCH
-    patches = cv2.remap(levels, samples, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    patches -= patches.mean(axis=1, keepdims=True)
-    return patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-3)
+    return cv2.remap(levels, samples, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _normalized(patches: np.ndarray) -> np.ndarray:
+    """Returns patches (N, pixels) with zero mean and unit norm."""
+    centered = patches - patches.mean(axis=1, keepdims=True)
+    return centered / (np.linalg.norm(centered, axis=1, keepdims=True) + 1e-3)
+
+
+def _fit_levels(levels: np.ndarray, wanted: np.ndarray) -> tuple[float, float]:
+    """Returns a gain and an offset that turn most of `levels` (N,) into `wanted` (N,)."""
+    spreads = [np.ptp(np.quantile(values, (0.25, 0.75))) + 1 for values in (levels, wanted)]
+    gain = float(np.clip(spreads[1] / spreads[0], *_GAINS))
+    return gain, float(np.median(wanted - gain * levels))
 
 
 def _mean_log_length(vectors: np.ndarray, limits: tuple[float, float]) -> float:

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from ovs_jax.metrics.mismatch import UNRELATED, Comparison
+from ovs_jax.metrics.mismatch import UNRELATED, Comparison, Guess
 from ovs_jax.runtime.streams import with_neighbors
 
 T = TypeVar("T")
@@ -25,6 +25,7 @@ _LEAST_SIDE = 32  # Pixels.
 # Paths are kept for a window of input frames around the best one.
 _WINDOW = 128
 _BEHIND = 48
+_HISTORY = 512  # Stabilised frames. Further back than this, the best path is taken as final.
 _SCAN_STRIDE = 4  # Input frames between those that a scan compares.
 _SIFT_STRIDE = 16  # Likewise, for those that it may use SIFT on.
 _SCAN_PERIOD = 32  # Stabilised frames between two routine scans of the window.
@@ -42,7 +43,7 @@ _SKIP_COST_PER_FRAME = 0.2  # with this much for each frame of difference,
 _JUMP_COST = 3.0  # up to this. Showing an input frame again in another way costs the same.
 _RATE_CHANGE_COST = 2.0
 _TRIM_COST = 1.5  # The most for leaving out the input's start, and again for its end.
-_OVERHANG_COST = 0.1  # For each stabilised frame before the input's start or after its end.
+_OVERHANG_COST = 0.3  # For each stabilised frame before the input's start or after its end.
 _START_COSTS = {1: 0.0, 2: 1.0, 3: 1.2, 4: 1.4}  # By rate, in input frames a stabilised frame.
 
 
@@ -177,14 +178,14 @@ class _Search:
     def __init__(self, window: _Window) -> None:
         self.closest = 0
         self._window = window
-        self._homography = np.eye(3)
+        self._guess = Guess(np.eye(3))
         self._recent: collections.deque[float] = collections.deque(maxlen=9)  # Lowest mismatches.
         self._since_scan = 0  # In stabilised frames, as is the next.
         self._since_matched = 0
 
     def compare(self, result: np.ndarray, predictions: Sequence[int]) -> dict[int, float]:
         """Returns a stabilised frame's mismatches by input frame, or none if it is too bare."""
-        comparison = Comparison(result, self._homography)
+        comparison = Comparison(result, self._guess)
         if not comparison.has_detail:
             return {}
         mismatches: dict[int, float] = {}
@@ -202,7 +203,7 @@ class _Search:
         lowest = min(mismatches.values())
         if lowest < UNRELATED:
             self._recent.append(lowest)
-            self._homography = comparison.homography
+            self._guess = comparison.guess
             self.closest = min(mismatches, key=mismatches.__getitem__)
         return mismatches
 
@@ -230,7 +231,7 @@ class _Search:
         window = self._window
         if min(mismatches.values()) == UNRELATED:
             for index in window.indices[::_SIFT_STRIDE]:
-                comparison.mismatch(window[index], thorough=True)  # This improves its homography.
+                comparison.mismatch(window[index], thorough=True)  # This improves its guess.
             mismatches.clear()
             self._descend(comparison, window.indices[::_SCAN_STRIDE], mismatches)
 
@@ -289,7 +290,8 @@ class _Paths:
     def __init__(self) -> None:
         self._rates = np.array(list(_START_COSTS))
         self._costs = np.zeros((len(self._rates), 0))  # (rates, frames of the window)
-        self._windows: list[range] = []  # One for each stabilised frame.
+        self._settled: list[int] = []  # The input frames of the stabilised frames long past.
+        self._windows: list[range] = []  # One for each later stabilised frame.
         self._predecessors: list[np.ndarray] = []  # Flat indices into the `_costs` before.
 
     def predictions(self) -> list[int]:
@@ -317,6 +319,9 @@ class _Paths:
             start_costs = np.array(list(_START_COSTS.values()))[:, None]
             self._costs = start_costs + _skip_cost(indices, _TRIM_COST) + evidence
         self._windows.append(window.indices)
+        if len(self._windows) == 2 * _HISTORY:
+            self._settled += self._trace_back(self._costs)[:_HISTORY]
+            del self._windows[:_HISTORY], self._predecessors[:_HISTORY]
 
     def best(self, last_index: int | None) -> np.ndarray:
         """Returns the input frame of each stabilised frame, along the cheapest path."""
@@ -327,11 +332,16 @@ class _Paths:
             # This is less than skipping those frames would cost, so it bends no path.
             left_out = last_index - np.array(self._windows[-1])
             costs = costs + np.minimum(_SKIP_COST_PER_FRAME * left_out, _TRIM_COST)
+        # The path may since have parted from what was settled, and must still never run backward.
+        return np.maximum.accumulate(self._settled + self._trace_back(costs))
+
+    def _trace_back(self, costs: np.ndarray) -> list[int]:
+        """Returns the unsettled input frames on the path to the cheapest of the latest states."""
         states = [int(costs.argmin())]
         for predecessors in reversed(self._predecessors):
             states.append(int(predecessors.flat[states[-1]]))
         path = zip(self._windows, reversed(states), strict=True)
-        return np.array([window[state % len(window)] for window, state in path])
+        return [window[state % len(window)] for window, state in path]
 
     def _step_costs(
         self, indices: np.ndarray, last_index: int | None, is_duplicate: bool
