@@ -23,7 +23,7 @@ class Scope(NamedTuple):
         """Returns two sentences on the pipeline's parts, and on whether they are the paper's."""
         parts = f"Pipeline {self.pipeline}: {', '.join(_parts(self.config))}."
         if _as_designed(self.config) == _as_designed(build(Config, read_preset("paper")[0], {})):
-            return f"{parts} This is the paper's design, but not with its authors' weights."
+            return f"{parts} Its synthesis is the paper's design, without its authors' weights."
         return f"{parts} This is not the paper's system."
 
 
