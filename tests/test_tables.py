@@ -107,7 +107,9 @@ def test_the_latex_compiles_and_fits_the_page(tmp_path):
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex with booktabs")
     latex = "\n".join(map(as_latex, tables_of(make_records(stability=0.7))))
-    document = rf"\documentclass{{article}}{PREAMBLE}\begin{{document}}{latex}\end{{document}}"
+    # Without its box, a table that is wider than the page's text is reported.
+    preamble = PREAMBLE + r"\setlength{\textwidth}{6.5in}\renewcommand{\makebox}[2][]{#2}"
+    document = rf"\documentclass{{article}}{preamble}\begin{{document}}{latex}\end{{document}}"
     (tmp_path / "tables.tex").write_text(document, encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "tables.tex"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout

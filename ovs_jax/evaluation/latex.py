@@ -1,7 +1,7 @@
 """Sets a table in LaTeX, with the package booktabs and no other.
 
-A table too wide for an article's text is stacked in blocks of columns, and a long one continues in
-further floats.
+A table too wide for the page is stacked in blocks of columns, and a long one continues in further
+floats.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,8 @@ from ovs_jax.evaluation.table import Table
 
 PREAMBLE = r"\usepackage{booktabs}"
 
-# What an article's page holds in \scriptsize.
-_LINE_CHARACTERS = 82
+# What a page with margins of an inch holds in \scriptsize. Tables may reach into wider margins.
+_LINE_CHARACTERS = 120
 _PAGE_ROWS = 46
 _COLUMN_GAP = 1.5  # Characters.
 _MAX_NAME_CHARACTERS = 24  # A column with longer names wraps them.
@@ -93,14 +93,14 @@ def _tabular(table: Table, rows: Sequence[Sequence[str]], columns: Sequence[int]
         if _characters(table, column) > _MAX_NAME_CHARACTERS:
             alignments[column] = f"p{{{_MAX_NAME_CHARACTERS * _EM_PER_CHARACTER:g}em}}"
     lines = [
-        r"\par\medskip",
+        r"\par\medskip\makebox[\linewidth]{%",
         rf"\begin{{tabular}}{{{''.join(alignments[column] for column in columns)}}}",
         r"\toprule",
         line(table.header),
         r"\midrule",
         *map(line, rows),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
     ]
     return "\n".join(lines)
 
