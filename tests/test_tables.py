@@ -41,6 +41,13 @@ def tables_of(records):
     return overview_tables(records, method_means(records), {}, SCOPE)
 
 
+def long_latex():
+    """The tables of so many methods that the one by category needs a second float."""
+    records = make_records(stability=0.7)
+    records += [record | {"method": name} for name in "ABCD" for record in records[1::2]]
+    return "\n".join(map(as_latex, tables_of(records)))
+
+
 def test_every_title_and_row_names_the_pipeline_and_the_frame_limit():
     records = make_records()
     for table in (*tables_of(records), *per_clip_tables(records, SCOPE)):
@@ -91,7 +98,7 @@ def test_a_steadier_path_with_a_lower_stability_is_explained():
 
 
 def test_the_latex_has_booktabs_rules_labels_and_unnumbered_captions():
-    latex = "\n".join(map(as_latex, tables_of(make_records())))
+    latex = long_latex()
     assert r"\hline" not in latex
     for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
         assert latex.count(rule) == latex.count(r"\begin{tabular}")
@@ -106,7 +113,7 @@ def test_the_latex_has_booktabs_rules_labels_and_unnumbered_captions():
 def test_the_latex_compiles_and_fits_the_page(tmp_path):
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex with booktabs")
-    latex = "\n".join(map(as_latex, tables_of(make_records(stability=0.7))))
+    latex = long_latex()
     # Without its box, a table that is wider than the page's text is reported.
     preamble = PREAMBLE + r"\setlength{\textwidth}{6.5in}\renewcommand{\makebox}[2][]{#2}"
     document = rf"\documentclass{{article}}{preamble}\begin{{document}}{latex}\end{{document}}"
