@@ -1,4 +1,4 @@
-"""Devices and hosts. This is the only code that knows `pmap` and `jax.distributed`."""
+"""Devices and hosts. Only this module and `barrier` know `pmap` and `jax.distributed`."""
 
 import collections
 import json

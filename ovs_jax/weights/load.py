@@ -50,11 +50,6 @@ def load_model(
     return Model(config, jax.device_put({name: variables[name] for name in networks(config)}))
 
 
-def shipped_homography() -> Model:
-    """Returns a pipeline that aligns by the small deep homography of Table 2, and nothing else."""
-    return load_model(_read_shipped("homography"))
-
-
 def read_model(path: str | Path) -> Model:
     """Reads and checks a workdir's best checkpoint, a numbered checkpoint, or an exported file."""
     path = as_path(path)
