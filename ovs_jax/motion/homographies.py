@@ -5,7 +5,7 @@ in its neighbour, as (x, y) in pixels. `size` is the pictures' (height, width).
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -43,7 +43,7 @@ def fit_similarity(points: np.ndarray, targets: np.ndarray, size: Size) -> tuple
     Returns:
         The matrix (3, 3) and the number of its inliers, or the identity and 0 if there is no fit.
     """
-    background = _find_background(points, targets, size)
+    background = _widest_consensus(points, targets, size)
     if background is None:
         return np.eye(3), 0
     z = points @ (1, 1j)
@@ -55,17 +55,33 @@ def fit_similarity(points: np.ndarray, targets: np.ndarray, size: Size) -> tuple
     for _ in range(5):
         error = np.abs(scale_rotation * z + shift - w)
         weight = _robust_weights(error, error[background.inliers])
-        z_mean = weight @ z / weight.sum()
-        w_mean = weight @ w / weight.sum()
-        covariance = weight @ ((w - w_mean) * (z - z_mean).conj())
-        variance = weight @ np.abs(z - z_mean) ** 2
-        scale_rotation = (covariance + prior) / (variance + prior)
-        shift = w_mean - scale_rotation * z_mean
+        scale_rotation, shift = fit_weighted_similarity(z, w, weight, prior)
     if not _MIN_SCALE < abs(scale_rotation) < _MAX_SCALE:
         return np.eye(3), 0
-    cos, sin = scale_rotation.real, scale_rotation.imag
-    matrix = np.array([[cos, -sin, shift.real], [sin, cos, shift.imag], [0, 0, 1]])
-    return matrix, int(background.inliers.sum())
+    return as_matrix(scale_rotation, shift), int(background.inliers.sum())
+
+
+def fit_weighted_similarity(
+    z: np.ndarray, w: np.ndarray, weights: np.ndarray, prior: float
+) -> tuple[Any, Any]:
+    """Solves w = scale_rotation z + shift by weighted least squares.
+
+    Args:
+        z: (N,), complex points.
+        w: (N,), their complex targets.
+        weights: (..., N), for any number of fits.
+        prior: The pull towards no rotation and no zoom, in squared pixels.
+
+    Returns:
+        The complex `scale_rotation` and `shift`, both (...).
+    """
+    total = weights.sum(axis=-1)
+    z_mean = weights @ z / total
+    w_mean = weights @ w / total
+    covariance = weights @ (w * z.conj()) - total * w_mean * z_mean.conj()
+    variance = weights @ np.abs(z) ** 2 - total * np.abs(z_mean) ** 2
+    scale_rotation = (covariance + prior) / (variance + prior)
+    return scale_rotation, w_mean - scale_rotation * z_mean
 
 
 def fit_homography(
@@ -103,6 +119,7 @@ def fit_planes(
     size: Size,
     planes: int,
     slots: int,
+    background: np.ndarray | None = None,
 ) -> Matches:
     """Fits DUT's multi-plane motion model.
 
@@ -116,14 +133,18 @@ def fit_planes(
         size: The pictures' (height, width).
         planes: The most planes to fit, 1 or 2.
         slots: The number of keypoints to pad to, so that the result's shapes never change.
+        background: (N,), true for the points that are known to lie on the dominant plane. The
+            others then take the place of the smaller part, however many they are.
 
     Returns:
         The matches. Without a second plane, both homographies are the dominant one.
     """
-    dominant = second = fit_homography(points, targets, similarity, size)
+    on_first = np.ones(len(points), bool) if background is None else background
+    dominant = second = fit_homography(points[on_first], targets[on_first], similarity, size)
     on_second = np.zeros(len(points), bool)
     if planes > 1 and len(points) * _SECOND_PLANE_SHARE >= _MIN_POINTS:
-        minority = _smaller_cluster(targets - transform(similarity, points))
+        residuals = targets - transform(similarity, points)
+        minority = _smaller_cluster(residuals) if background is None else ~background
         if minority.mean() > _SECOND_PLANE_SHARE:
             gap = np.median(targets[minority] - transform(dominant, points[minority]), axis=0)
             if math.hypot(*gap) > _SECOND_PLANE_GAP * max(size):
@@ -145,7 +166,18 @@ def translation(shift: np.ndarray) -> np.ndarray:
     return np.array([[1, 0, shift[0]], [0, 1, shift[1]], [0, 0, 1]])
 
 
-def _find_background(points: np.ndarray, targets: np.ndarray, size: Size) -> _Consensus | None:
+def as_matrix(scale_rotation: complex, shift: complex) -> np.ndarray:
+    """Returns the homography (3, 3) of the similarity w = scale_rotation z + shift."""
+    cos, sin = scale_rotation.real, scale_rotation.imag
+    return np.array([[cos, -sin, shift.real], [sin, cos, shift.imag], [0, 0, 1]])
+
+
+def geman_mcclure(error: np.ndarray, scale: float) -> np.ndarray:
+    """Returns a robust weight for each error, which is 1 at 0 and a quarter at `scale`."""
+    return 1 / (1 + (error / scale) ** 2) ** 2
+
+
+def _widest_consensus(points: np.ndarray, targets: np.ndarray, size: Size) -> _Consensus | None:
     """Returns RANSAC's similarity, or that of its outliers if they cover more of the picture."""
     first = _ransac(points, targets, np.ones(len(points), bool), size)
     if first is None:
@@ -199,8 +231,7 @@ def _linear_system(points: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray,
 
 def _robust_weights(error: np.ndarray, typical_errors: np.ndarray) -> np.ndarray:
     """Returns Geman-McClure weights, on the scale of the median of the typical errors."""
-    scale = max(4 * _quantile(typical_errors, 0.5), 0.1)
-    return 1 / (1 + (error / scale) ** 2) ** 2
+    return geman_mcclure(error, max(4 * _quantile(typical_errors, 0.5), 0.1))
 
 
 def _quantile(values: np.ndarray, share: float) -> float:

@@ -2,17 +2,37 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 # The smallest eigenvalue, in OpenCV's units, that stands out from 8-bit noise.
 _MIN_STRENGTH = 3e-5
-# As a share of the strong corners'. Fainter ones are mostly compression noise, which stands still.
+# As a share of the strong corners'. Fainter ones can be compression noise, which stands still.
 _MIN_RELATIVE_STRENGTH = 0.04
 # The mean absolute difference over a tracked window, in levels of the normalised picture.
 _MAX_MISMATCH = 14.0
 _MARGIN = 3  # Pixels along the picture's edge in which no corner is taken.
+
+
+class Corners(NamedTuple):
+    """A picture's corners, at most one in each cell of a grid."""
+
+    points: np.ndarray  # (N, 2), as (x, y) in pixels.
+    is_strong: np.ndarray  # (N,): false for those that are faint beside the picture's best.
+
+
+class Tracks(NamedTuple):
+    """The corners of a reference that could be followed into its neighbour."""
+
+    points: np.ndarray  # (N, 2), as (x, y) in the reference's pixels.
+    targets: np.ndarray  # (N, 2), in the neighbour's.
+    is_strong: np.ndarray  # (N,), as in `Corners`.
+
+    def where(self, keep: np.ndarray) -> "Tracks":
+        """Returns the tracks that a mask (N,) marks."""
+        return Tracks(*(field[keep] for field in self))
 
 
 def normalize_contrast(gray: np.ndarray) -> np.ndarray:
@@ -34,6 +54,12 @@ def normalize_contrast(gray: np.ndarray) -> np.ndarray:
 
 
 def detect(gray: np.ndarray, count: int, mask: np.ndarray) -> np.ndarray:
+    """Returns the strong points (N, 2) among those of `find_corners`."""
+    corners = find_corners(gray, count, mask)
+    return corners.points[corners.is_strong]
+
+
+def find_corners(gray: np.ndarray, count: int, mask: np.ndarray) -> Corners:
     """Finds the best corner in each cell of a grid, so that a region counts by its area.
 
     Args:
@@ -42,33 +68,35 @@ def detect(gray: np.ndarray, count: int, mask: np.ndarray) -> np.ndarray:
         mask: (H, W), 8-bit: 1 where corners may lie.
 
     Returns:
-        (N, 2), as (x, y) in pixels. Cells without a strong corner are left out.
+        The corners. Cells whose best one does not stand out from noise are left out.
     """
     # Harris's response is negative along an edge, where only one direction of motion shows.
     is_corner = cv2.cornerHarris(gray, blockSize=5, ksize=3, k=0.04) > 0
     strength = cv2.cornerMinEigenVal(gray, blockSize=5) * is_corner
     strength *= cv2.erode(mask, np.ones((9, 9), np.uint8))
     points, peaks = _cell_maxima(strength, count)
-    threshold = max(_MIN_STRENGTH, _MIN_RELATIVE_STRENGTH * np.quantile(peaks, 0.95))
-    return points[peaks > threshold][:count]
+    is_strong = peaks > _MIN_RELATIVE_STRENGTH * np.quantile(peaks, 0.95)
+    kept = np.flatnonzero(peaks > _MIN_STRENGTH)[:count]
+    return Corners(points[kept], is_strong[kept])
 
 
 def track(
-    reference: np.ndarray, neighbor: np.ndarray, points: np.ndarray, shifts: Sequence[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Follows points from one picture into another.
+    reference: np.ndarray, neighbor: np.ndarray, corners: Corners, shifts: Sequence[np.ndarray]
+) -> Tracks:
+    """Follows corners from one picture into another.
 
     Args:
         reference: (H, W), from `normalize_contrast`.
         neighbor: (H, W), likewise.
-        points: (N, 2) in the reference, as (x, y) in pixels.
+        corners: The reference's.
         shifts: Guesses (2,) of the motion. A point is searched for from all, and keeps its best.
 
     Returns:
-        The points (M, 2) that could be followed, and where they lie in the neighbour (M, 2).
+        The corners that could be followed, and where they lie in the neighbour.
     """
+    points, is_strong = corners
     if not len(points):
-        return points, points
+        return Tracks(points, points, is_strong)
     targets, found, mismatch = cv2.calcOpticalFlowPyrLK(
         reference,
         neighbor,
@@ -87,7 +115,7 @@ def track(
     targets = targets.reshape(len(shifts), len(points), 2)
     best_targets = targets[mismatch.argmin(axis=0), np.arange(len(points))]
     followed = mismatch.min(axis=0) < _MAX_MISMATCH
-    return points[followed], best_targets[followed]
+    return Tracks(points, best_targets, is_strong).where(followed)
 
 
 def overall_shift(reference: np.ndarray, neighbor: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Everything that OpenCV measures of a pair of frames, before the jitted alignment takes over."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
@@ -8,6 +9,7 @@ import numpy as np
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
 from ovs_jax.motion import banding, cuts, homographies, keypoints
+from ovs_jax.motion.background import History, find_background
 from ovs_jax.motion.dis import Gray, GridFlow, dense_flow, prepare_gray
 from ovs_jax.types import Matches, View
 
@@ -20,7 +22,7 @@ class Features(NamedTuple):
     view: View  # On the canvas's grid; the colours at its edge repeat outward.
     gray: Gray
     normalized: np.ndarray  # (H, W), 8-bit: the grey picture with its contrast normalised.
-    points: np.ndarray  # (N, 2): its keypoints, as (x, y) in pixels.
+    corners: keypoints.Corners
     band_axis: int | None  # The axis along which it may have the bands of a flickering lamp.
 
 
@@ -48,13 +50,17 @@ class AlignerInput(NamedTuple):
     connected: np.ndarray  # (): False across a cut.
 
 
-class _Tracks(NamedTuple):
-    """The keypoints that could be followed, and the similarity fitted to them."""
+class TrackedPair(NamedTuple):
+    """A pair of frames, the reference's tracked keypoints, and the camera's motion."""
 
-    points: np.ndarray  # (N, 2), in the reference.
-    targets: np.ndarray  # (N, 2), in the neighbour.
+    reference: Features
+    neighbor: Features
+    tracks: keypoints.Tracks
     similarity: np.ndarray  # (3, 3)
-    inliers: int  # How many of them follow the similarity.
+    inliers: int  # How many strong keypoints followed the first fit of it.
+    connected: bool  # False across a cut.
+    # (N,): which tracks lie on the background, if a large subject misled the first fit.
+    background: np.ndarray | None = None
 
 
 def extract_features(
@@ -84,41 +90,80 @@ def extract_features(
         view=View(grid_image, grid_mask),  # type: ignore[arg-type]
         gray=prepare_gray(gray, mask),
         normalized=keypoints.normalize_contrast(gray),
-        points=keypoints.detect(gray, config.coarse.keypoints, mask),
+        corners=keypoints.find_corners(gray, config.coarse.keypoints, mask),
         band_axis=banding.suspected_axis(gray),
     )
 
 
 def sparse_motion(reference: Features, neighbor: Features, config: Config) -> SparseMotion:
     """Tracks the reference's keypoints into its neighbour, and fits the camera and the planes."""
-    points, targets, similarity, inliers = _track_camera(reference, neighbor)
-    connected = cuts.well_tracked(inliers, len(reference.points))
-    if not connected:
-        connected = cuts.look_alike(reference.normalized, neighbor.normalized, similarity)
-
-    has_coarse_stage = config.coarse.kind != "none"
-    used = len(points) if inliers and has_coarse_stage else 0
-    start = similarity if has_coarse_stage else np.eye(3)
-    planes = 2 if config.coarse.kind == "mesh" else 1
-    height, width = reference.normalized.shape
-    matches = homographies.fit_planes(
-        points[:used], targets[:used], start, (height, width), planes, config.coarse.keypoints
-    )
-    return SparseMotion(matches, similarity, connected)
+    pair = _track_camera(reference, neighbor)
+    return SparseMotion(_fit_planes(pair, config), pair.similarity, pair.connected)
 
 
 def measure(
     reference: Features, neighbor: Features, canvas: Canvas, config: Config
 ) -> AlignerInput:
-    """Measures a pair's sparse motion, and its dense flow if the pipeline takes that from DIS."""
-    reference, neighbor = _remove_any_bands(reference, neighbor, config)
-    matches, similarity, connected = sparse_motion(reference, neighbor, config)
+    """Measures a pair on its own. A clip's pairs go through `follow_background` in between."""
+    return measure_tracked(track_pair(reference, neighbor, config), canvas, config)
+
+
+def track_pair(reference: Features, neighbor: Features, config: Config) -> TrackedPair:
+    """Tracks a pair and fits the camera, without a flickering lamp's bands if it has some."""
+    axis = neighbor.band_axis if reference.band_axis is None else reference.band_axis
+    if axis is not None:
+        clean_reference = _without_bands(reference, axis, config)
+        clean_neighbor = _without_bands(neighbor, axis, config)
+        clean = _track_camera(clean_reference, clean_neighbor)
+        pictures = (reference.gray.image, neighbor.gray.image)
+        if clean.connected and banding.is_banded(*pictures, clean.similarity, axis):
+            return clean
+    return _track_camera(reference, neighbor)
+
+
+def follow_background(pairs: Iterable[TrackedPair]) -> Iterator[TrackedPair]:
+    """Yields a clip's pairs, with the camera's motion mended where a large subject misled it."""
+    history: History | None = None
+    for pair in pairs:
+        if pair.connected:
+            background, history = find_background(pair.tracks, pair.similarity, history)
+        else:
+            background = history = None
+        if background is None:
+            yield pair
+        else:
+            yield pair._replace(similarity=background.similarity, background=background.inliers)
+
+
+def measure_tracked(pair: TrackedPair, canvas: Canvas, config: Config) -> AlignerInput:
+    """Fits a pair's planes, and measures its dense flow if the pipeline takes that from DIS."""
+    reference, neighbor = pair.reference, pair.neighbor
+    matches = _fit_planes(pair, config)
     flow = None
     if config.fine.enabled and not config.fine.flow_network:
         flow = dense_flow(reference.gray, neighbor.gray, matches.homographies[0], canvas.stride)
     views = (reference.view, neighbor.view)
-    similarities = np.stack([similarity, np.linalg.inv(similarity)], dtype=np.float32)
-    return AlignerInput(views, PairMeasurements(matches, flow), similarities, np.array(connected))
+    similarities = np.stack([pair.similarity, np.linalg.inv(pair.similarity)], dtype=np.float32)
+    connected = np.array(pair.connected)
+    return AlignerInput(views, PairMeasurements(matches, flow), similarities, connected)
+
+
+def _fit_planes(pair: TrackedPair, config: Config) -> Matches:
+    """Fits the coarse stage's planes to the strong keypoints, and to any known background."""
+    has_coarse_stage = config.coarse.kind != "none"
+    used = pair.tracks.is_strong & bool(pair.inliers and has_coarse_stage)
+    background = None
+    if pair.background is not None and has_coarse_stage:
+        used = used | pair.background
+        background = pair.background[used]
+    points, targets, _ = pair.tracks.where(used)
+    start = pair.similarity if has_coarse_stage else np.eye(3)
+    planes = 2 if config.coarse.kind == "mesh" else 1
+    height, width = pair.reference.normalized.shape
+    slots = config.coarse.keypoints
+    return homographies.fit_planes(
+        points, targets, start, (height, width), planes, slots, background
+    )
 
 
 def _to_grid(image: np.ndarray, canvas: Canvas, border_mode: int) -> np.ndarray:
@@ -131,43 +176,31 @@ def _to_grid(image: np.ndarray, canvas: Canvas, border_mode: int) -> np.ndarray:
     return np.atleast_3d(padded).astype(np.float32)
 
 
-def _track_camera(reference: Features, neighbor: Features) -> _Tracks:
+def _track_camera(reference: Features, neighbor: Features) -> TrackedPair:
     """Tracks the keypoints from rest and, if too few agree, from the overall shift as well."""
-    at_rest = np.zeros(2)
-    tracks = _track_from(reference, neighbor, [at_rest])
-    if tracks.inliers >= _RETRY_BELOW * len(reference.points):
-        return tracks
-    shift = keypoints.overall_shift(reference.normalized, neighbor.normalized)
-    tracks = _track_from(reference, neighbor, [at_rest, shift])
-    if tracks.inliers:
-        return tracks
-    # A sharp frame beside a blurred one defeats tracking, but not phase correlation.
-    return tracks._replace(similarity=homographies.translation(shift))
-
-
-def _track_from(reference: Features, neighbor: Features, shifts: list[np.ndarray]) -> _Tracks:
-    """Tracks the keypoints from these guesses of their motion, and fits a similarity to them."""
     height, width = reference.normalized.shape
-    points, targets = keypoints.track(
-        reference.normalized, neighbor.normalized, reference.points, shifts
-    )
-    similarity, inliers = homographies.fit_similarity(points, targets, (height, width))
-    return _Tracks(points, targets, similarity, inliers)
+    detected = np.count_nonzero(reference.corners.is_strong)
 
+    def track_from(*shifts: np.ndarray) -> tuple[keypoints.Tracks, np.ndarray, int]:
+        """Tracks from these guesses of the motion, and fits a similarity to the strong corners."""
+        tracks = keypoints.track(
+            reference.normalized, neighbor.normalized, reference.corners, shifts
+        )
+        points, targets, _ = tracks.where(tracks.is_strong)
+        return tracks, *homographies.fit_similarity(points, targets, (height, width))
 
-def _remove_any_bands(
-    reference: Features, neighbor: Features, config: Config
-) -> tuple[Features, Features]:
-    """Returns a pair's features without a flickering lamp's bands, if it has some."""
-    axis = neighbor.band_axis if reference.band_axis is None else reference.band_axis
-    if axis is None:
-        return reference, neighbor
-    clean_reference = _without_bands(reference, axis, config)
-    clean_neighbor = _without_bands(neighbor, axis, config)
-    _, similarity, connected = sparse_motion(clean_reference, clean_neighbor, config)
-    if connected and banding.is_banded(reference.gray.image, neighbor.gray.image, similarity, axis):
-        return clean_reference, clean_neighbor
-    return reference, neighbor
+    at_rest = np.zeros(2)
+    tracks, similarity, inliers = track_from(at_rest)
+    if inliers < _RETRY_BELOW * detected:
+        shift = keypoints.overall_shift(reference.normalized, neighbor.normalized)
+        tracks, similarity, inliers = track_from(at_rest, shift)
+        if not inliers:
+            # A sharp frame beside a blurred one defeats tracking, but not phase correlation.
+            similarity = homographies.translation(shift)
+    connected = cuts.well_tracked(inliers, detected)
+    if not connected:
+        connected = cuts.look_alike(reference.normalized, neighbor.normalized, similarity)
+    return TrackedPair(reference, neighbor, tracks, similarity, inliers, connected)
 
 
 def _without_bands(features: Features, axis: int, config: Config) -> Features:
@@ -177,5 +210,5 @@ def _without_bands(features: Features, axis: int, config: Config) -> Features:
     return features._replace(
         gray=prepare_gray(gray, mask),
         normalized=keypoints.normalize_contrast(gray),
-        points=keypoints.detect(gray, config.coarse.keypoints, mask),
+        corners=keypoints.find_corners(gray, config.coarse.keypoints, mask),
     )

@@ -3,6 +3,7 @@
 import collections
 import itertools
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -18,7 +19,15 @@ from ovs_jax.errors import InputError
 from ovs_jax.frames import Clip, Frame, Levels
 from ovs_jax.geometry import Canvas
 from ovs_jax.motion.dis import Gray
-from ovs_jax.motion.measure import AlignerInput, Features, extract_features, measure
+from ovs_jax.motion.measure import (
+    AlignerInput,
+    Features,
+    TrackedPair,
+    extract_features,
+    follow_background,
+    measure_tracked,
+    track_pair,
+)
 from ovs_jax.motion.overlays import find_overlays
 from ovs_jax.motion.thumbnails import thumbnail, to_rgb
 from ovs_jax.ops.planes import stored_pixels
@@ -28,7 +37,7 @@ from ovs_jax.pipeline.record import FrameRecord, Records, part_by_part
 from ovs_jax.runtime.streams import parallel_map, peek, zip_results
 from ovs_jax.types import FrameMotion, Model, PairMotion, Variables
 
-# The threads in each of two pools. More threads than cores would only queue for Python's lock.
+# The threads in each of three pools. More threads than cores would only queue for Python's lock.
 _WORKERS = min(max(cv2.getNumberOfCPUs() // 2, 1), 8)
 _AHEAD = 8  # Frames.
 _OVERLAY_BLOCK = 24  # Overlays are sought once in this many frames,
@@ -41,12 +50,6 @@ class _Described(NamedTuple):
     time: float
     features: Features
     overlay: np.ndarray | None = None
-
-
-class _Pair(NamedTuple):
-    earlier: _Described
-    later: _Described
-    measured: AlignerInput
 
 
 def analyze(records: Iterable[FrameRecord], clip: Clip, controls: Controls) -> Records:
@@ -90,23 +93,26 @@ def find_motion(
         rgb = to_rgb(thumbnail(frame.planes, canvas.size), levels)
         return _Described(frame.time, extract_features(rgb, canvas, model.config, usable=usable))
 
-    def measure_pair(ends: tuple[_Described, _Described]) -> _Pair:
+    def track(ends: tuple[_Described, _Described]) -> TrackedPair:
         earlier, later = ends
-        measured = measure(earlier.features, later.features, canvas, model.config)
-        return _Pair(earlier, later, measured)
+        return track_pair(earlier.features, later.features, model.config)
+
+    def links(ends: Iterator[tuple[_Described, _Described]]) -> Iterator[PairMotion]:
+        tracked = follow_background(parallel_map(track, ends, _WORKERS, _AHEAD))
+        measure = partial(measure_tracked, canvas=canvas, config=model.config)
+        pairs = parallel_map(measure, tracked, _WORKERS, _AHEAD)
+        aligned = map_pairs(pair_flows, ((pair, [pair]) for pair in pairs), model, canvas)
+        for pair, (flows,) in aligned:
+            yield PairMotion(flows, pair.similarities, pair.connected) if pair.connected else cut
 
     # OpenCV describes each frame and measures each pair, on the host. JAX then aligns the pair.
     described = _with_overlays(parallel_map(describe, frames, _WORKERS, _AHEAD), canvas)
     first, described = peek(described)
-    pairs = parallel_map(measure_pair, itertools.pairwise(described), _WORKERS, _AHEAD)
-    aligned = map_pairs(pair_flows, ((pair, [pair.measured]) for pair in pairs), model, canvas)
-
     cut = PairMotion.broken(canvas)
     yield FrameMotion(np.array(0, np.float32), cut._replace(overlay=first.overlay))
-    for (earlier, later, measured), (flows,) in aligned:
-        link = PairMotion(flows, measured.similarities, measured.connected)
-        link = (link if link.connected else cut)._replace(overlay=later.overlay)
-        yield FrameMotion(np.array(later.time - earlier.time, np.float32), link)
+    for (earlier, later), link in zip_results(links, itertools.pairwise(described)):
+        interval = np.array(later.time - earlier.time, np.float32)
+        yield FrameMotion(interval, link._replace(overlay=later.overlay))
 
 
 def pair_flows(pair: AlignerInput, variables: Variables, canvas: Canvas, config: Config) -> Array:

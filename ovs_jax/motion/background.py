@@ -1,0 +1,131 @@
+"""Keeps the camera's motion on the background, when a large subject holds most of the keypoints.
+
+A subject with more contrast than its background takes the strong corners, and a slow one hides
+within RANSAC's threshold. So each pair gets a second look, with the faint corners too, and with a
+tolerance as tight as its tracks allow. The background is the rigid motion whose keypoints are many,
+lie far apart, and were background in the frames before.
+
+Points are complex here, x + iy in pixels, so a similarity is w = scale_rotation z + shift.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ovs_jax.motion.homographies import as_matrix, fit_weighted_similarity, geman_mcclure
+from ovs_jax.motion.keypoints import Tracks
+
+_MIN_POINTS = 30
+_MIN_SHARE = 0.2  # Of the points, for a motion to be the background's.
+_MIN_TOLERANCE = 0.12  # Pixels.
+_TOLERANCE_FACTOR = 3  # Times the error within which the best motion has `_MIN_SHARE` of them.
+# Each hypothesis passes through two points. These are their places in the list, from 0 to 1.
+_SAMPLES = np.random.default_rng(0).random((2, 64))
+_REFINED = 6  # The best hypotheses are refined, and then compared again.
+_REFINEMENTS = 3
+_SIMILARITY_PRIOR = 16  # Squared pixels.
+_MIN_AGREEMENT = 0.4  # A first fit stands if it explains this share of the background.
+_SUBJECT_WEIGHT = 0.15  # Of a point that has long been off the background.
+_MEMORY_RATE = 0.25  # The weight of the latest pair in a point's history.
+
+
+class History(NamedTuple):
+    """Where the background lay in the latest frame."""
+
+    points: np.ndarray  # (N,), complex: that frame's tracked keypoints.
+    belief: np.ndarray  # (N,), in 0..1: a running mean of how well each followed the background.
+
+
+class Background(NamedTuple):
+    """The rigid motion that a pair's background follows."""
+
+    similarity: np.ndarray  # (3, 3)
+    inliers: np.ndarray  # (N,), boolean: the tracks that follow it.
+
+
+def find_background(
+    tracks: Tracks, first_fit: np.ndarray, history: History | None
+) -> tuple[Background | None, History | None]:
+    """Checks whether a fit of the camera's motion has followed the background.
+
+    Args:
+        tracks: A pair's strong and faint keypoints.
+        first_fit: (3, 3), the similarity to check.
+        history: What this function returned for the pair before, or None at a shot's start.
+
+    Returns:
+        The background, or None if `first_fit` stands; and the history for the next pair.
+    """
+    if len(tracks.points) < _MIN_POINTS:
+        return None, None
+    z = tracks.points @ (1, 1j)
+    w = tracks.targets @ (1, 1j)
+    belief = _recall(history, z)
+    trust = _SUBJECT_WEIGHT + (1 - _SUBJECT_WEIGHT) * belief
+
+    scale_rotation, shift = _hypotheses(z, w, first_fit)
+    errors = np.abs(scale_rotation[:, None] * z + shift[:, None] - w)  # (hypotheses, N)
+    rank = int(_MIN_SHARE * len(z))
+    least_error = np.partition(errors, rank, axis=1)[:, rank].min()
+    tolerance = max(_TOLERANCE_FACTOR * least_error, _MIN_TOLERANCE)
+    weights = geman_mcclure(errors, tolerance)
+    first_weights = weights[0]
+
+    weights = weights[np.argsort(_support(weights, trust, z))[-_REFINED:]]
+    for _ in range(_REFINEMENTS):
+        scale_rotation, shift = fit_weighted_similarity(z, w, weights * trust, _SIMILARITY_PRIOR)
+        errors = np.abs(scale_rotation[:, None] * z + shift[:, None] - w)
+        weights = geman_mcclure(errors, tolerance)
+    best = _support(weights, trust, z).argmax()
+
+    follows = geman_mcclure(errors[best], 2 * tolerance)
+    history = History(w, belief + _MEMORY_RATE * (follows - belief))
+    agreement = np.minimum(first_weights, weights[best]).sum() / weights[best].sum()
+    if agreement >= _MIN_AGREEMENT:
+        return None, history
+    similarity = as_matrix(scale_rotation[best], shift[best])
+    return Background(similarity, errors[best] < 2 * tolerance), history
+
+
+def _recall(history: History | None, z: np.ndarray) -> np.ndarray:
+    """Returns the belief (N,) of the remembered point nearest to each, or 1 without a history."""
+    if history is None:
+        return np.ones(len(z))
+    offsets = z.astype(np.complex64)[:, None] - history.points.astype(np.complex64)
+    return history.belief[np.abs(offsets).argmin(axis=1)]
+
+
+def _hypotheses(
+    z: np.ndarray, w: np.ndarray, first_fit: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the scale-rotations and shifts (hypotheses,) to try, with the first fit's first."""
+    first, second = (_SAMPLES * len(z)).astype(int)
+    z_step = z[second] - z[first]
+    w_step = w[second] - w[first]
+    # The 1 makes a point that is drawn twice give a translation.
+    scale_rotation = (w_step * z_step.conj() + 1) / (np.abs(z_step) ** 2 + 1)
+    shift = w[first] - scale_rotation * z[first]
+    return (
+        np.append(complex(*first_fit[:2, 0]), scale_rotation),
+        np.append(complex(*first_fit[:2, 2]), shift),
+    )
+
+
+def _support(weights: np.ndarray, trust: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Scores hypotheses by their inliers' number, times the determinant of their covariance.
+
+    Args:
+        weights: (hypotheses, N), how well each point follows each hypothesis, in 0..1.
+        trust: (N,), how much each point counts.
+        z: (N,), the points.
+
+    Returns:
+        (hypotheses,). It is 0 for a few points, however far apart, such as logos in the corners.
+    """
+    x, y = z.real, z.imag
+    count = weights.sum(axis=1)
+    moments = np.stack([x, y, x * x, x * y, y * y]) @ weights.T / (count + 1e-9)
+    mean_x, mean_y, xx, xy, yy = moments
+    determinant = (xx - mean_x**2) * (yy - mean_y**2) - (xy - mean_x * mean_y) ** 2
+    is_large = count >= min(_MIN_SHARE * len(z), count.max())
+    return is_large * (weights @ trust) * determinant
