@@ -10,13 +10,15 @@ Points are complex here, x + iy in pixels, so a similarity is w = scale_rotation
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from ovs_jax.geometry import Canvas
 from ovs_jax.motion.homographies import as_matrix, fit_weighted_similarity, geman_mcclure
-from ovs_jax.motion.keypoints import Tracks
+from ovs_jax.motion.keypoints import Tracks, is_strong
 
 _MIN_POINTS = 30
-_MIN_SHARE = 0.2  # Of the points, for a motion to be the background's.
+_MIN_SHARE = 0.15  # Of the points, for a motion to be the background's.
 _MIN_TOLERANCE = 0.12  # Pixels.
 _TOLERANCE_FACTOR = 3  # Times the error within which the best motion has `_MIN_SHARE` of them.
 # Each hypothesis passes through two points. These are their places in the list, from 0 to 1.
@@ -24,9 +26,26 @@ _SAMPLES = np.random.default_rng(0).random((2, 64))
 _REFINED = 6  # The best hypotheses are refined, and then compared again.
 _REFINEMENTS = 3
 _SIMILARITY_PRIOR = 16  # Squared pixels.
-_MIN_AGREEMENT = 0.4  # A first fit stands if it explains this share of the background.
-_SUBJECT_WEIGHT = 0.15  # Of a point that has long been off the background.
+_MIN_AGREEMENT = 0.4  # A first fit that explains less of the background has been misled.
+_MIN_CONTRAST = 0.4  # As in `_SubjectTest`. A fainter subject misleads no fit.
+_SUBJECT_WEIGHT = 0.1  # Of a point that has long been off the background.
 _MEMORY_RATE = 0.25  # The weight of the latest pair in a point's history.
+
+
+class _SubjectTest(NamedTuple):
+    """What it takes for the points off the background to be a large subject.
+
+    Parallax leaves points off any one motion too, but they shade into it. A subject leaves a gap,
+    or else it shows by its contrast.
+    """
+
+    min_share: float  # Of the strong keypoints.
+    max_near_misses: float  # Points that are one to two tolerances off, for each inlier.
+    min_contrast: float  # The median strength of its corners, over the background's.
+
+
+_SUBJECT_COMES = _SubjectTest(min_share=0.45, max_near_misses=0.12, min_contrast=4)
+_SUBJECT_STAYS = _SubjectTest(min_share=0.3, max_near_misses=0.25, min_contrast=2.5)
 
 
 class History(NamedTuple):
@@ -34,6 +53,7 @@ class History(NamedTuple):
 
     points: np.ndarray  # (N,), complex: that frame's tracked keypoints.
     belief: np.ndarray  # (N,), in 0..1: a running mean of how well each followed the background.
+    has_subject: bool
 
 
 class Background(NamedTuple):
@@ -56,7 +76,7 @@ def find_background(
     Returns:
         The background, or None if `first_fit` stands; and the history for the next pair.
     """
-    if len(tracks.points) < _MIN_POINTS:
+    if len(tracks.points) < _MIN_POINTS or not is_strong(tracks).any():
         return None, None
     z = tracks.points @ (1, 1j)
     w = tracks.targets @ (1, 1j)
@@ -79,12 +99,50 @@ def find_background(
     best = _support(weights, trust, z).argmax()
 
     follows = geman_mcclure(errors[best], 2 * tolerance)
-    history = History(w, belief + _MEMORY_RATE * (follows - belief))
+    belief = belief + _MEMORY_RATE * (follows - belief)
     agreement = np.minimum(first_weights, weights[best]).sum() / weights[best].sum()
-    if agreement >= _MIN_AGREEMENT:
+    test = _SUBJECT_STAYS if history and history.has_subject else _SUBJECT_COMES
+    subject_share = 1 - np.minimum(belief, follows)[is_strong(tracks)].mean()
+    is_large = subject_share > test.min_share or agreement < _MIN_AGREEMENT
+    has_subject = is_large and _stands_apart(errors[best] / tolerance, tracks.strength, test)
+    history = History(w, belief, bool(has_subject))
+    if not history.has_subject:
         return None, history
     similarity = as_matrix(scale_rotation[best], shift[best])
     return Background(similarity, errors[best] < 2 * tolerance), history
+
+
+def background_cells(points: np.ndarray, inliers: np.ndarray, canvas: Canvas) -> np.ndarray:
+    """Marks the cells of the picture whose nearest keypoint lies on the background.
+
+    Args:
+        points: (N, 2), as (x, y) in pixels.
+        inliers: (N,), from `Background`.
+        canvas: Gives the picture's size and its cells'.
+
+    Returns:
+        (H / stride, W / stride), boolean.
+    """
+    shape = (canvas.height // canvas.stride, canvas.width // canvas.stride)
+    column, row = (points // canvas.stride).astype(int).T
+
+    def distance_to(chosen: np.ndarray) -> np.ndarray:
+        is_empty = np.ones(shape, np.uint8)
+        is_empty[row[chosen], column[chosen]] = 0
+        return cv2.distanceTransform(is_empty, cv2.DIST_L2, 3)
+
+    return distance_to(inliers) < distance_to(~inliers)
+
+
+def _stands_apart(errors: np.ndarray, strength: np.ndarray, test: _SubjectTest) -> bool:
+    """Tells a subject from parallax, by the points' errors (N,), in tolerances, and strengths."""
+    is_inlier = errors < 1
+    if is_inlier.all() or not is_inlier.any():
+        return False
+    contrast = np.median(strength[~is_inlier]) / np.median(strength[is_inlier])
+    near_misses = np.count_nonzero(~is_inlier & (errors < 2)) / np.count_nonzero(is_inlier)
+    has_gap = near_misses < test.max_near_misses
+    return bool(contrast > (_MIN_CONTRAST if has_gap else test.min_contrast))
 
 
 def _recall(history: History | None, z: np.ndarray) -> np.ndarray:

@@ -74,7 +74,13 @@ def prepare_gray(image: np.ndarray, mask: np.ndarray) -> Gray:
     return Gray(image, interior, dx, dy)
 
 
-def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: int) -> GridFlow:
+def dense_flow(
+    reference: Gray,
+    neighbor: Gray,
+    homography: np.ndarray,
+    stride: int,
+    on_plane: np.ndarray | None = None,
+) -> GridFlow:
     """Estimates the flow from the reference to its neighbour that a homography leaves.
 
     Args:
@@ -82,6 +88,8 @@ def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: 
         neighbor: A picture of the same size.
         homography: (3, 3), from the reference's pixels to the neighbour's.
         stride: The side of a cell, in pixels. It divides H and W.
+        on_plane: (H / stride, W / stride), true where keypoints follow the homography. Unless DIS
+            does better there, no flow is left, so a large subject's cannot spread over them.
 
     Returns:
         The flow on (H / stride, W / stride) cells.
@@ -110,7 +118,11 @@ def dense_flow(reference: Gray, neighbor: Gray, homography: np.ndarray, stride: 
     flowed = _measure_mismatch(flowed_image, reference.image, texture, stride)
     improved = _is_improved(planar, flowed, stride)
     mismatch = _Mismatch(*np.where(improved, flowed, planar))
-    return _lucas_kanade_step(residual * improved[..., None], texture, mismatch, stride)
+    flow = _lucas_kanade_step(residual * improved[..., None], texture, mismatch, stride)
+    if on_plane is None:
+        return flow
+    is_planar = (on_plane & ~improved & (texture.coverage > 0))[..., None]
+    return GridFlow(flow.residual * ~is_planar, np.maximum(flow.confidence, is_planar))
 
 
 def _dis_flow(reference: np.ndarray, aligned: np.ndarray, overlap: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ class Corners(NamedTuple):
     """A picture's corners, at most one in each cell of a grid."""
 
     points: np.ndarray  # (N, 2), as (x, y) in pixels.
-    is_strong: np.ndarray  # (N,): false for those that are faint beside the picture's best.
+    strength: np.ndarray  # (N,), as a share of the picture's strong corners'.
 
 
 class Tracks(NamedTuple):
@@ -28,11 +28,16 @@ class Tracks(NamedTuple):
 
     points: np.ndarray  # (N, 2), as (x, y) in the reference's pixels.
     targets: np.ndarray  # (N, 2), in the neighbour's.
-    is_strong: np.ndarray  # (N,), as in `Corners`.
+    strength: np.ndarray  # (N,), as in `Corners`.
 
     def where(self, keep: np.ndarray) -> "Tracks":
         """Returns the tracks that a mask (N,) marks."""
         return Tracks(*(field[keep] for field in self))
+
+
+def is_strong(corners: Corners | Tracks) -> np.ndarray:
+    """Returns the mask (N,) of the corners that are not faint beside the picture's best."""
+    return corners.strength > _MIN_RELATIVE_STRENGTH
 
 
 def normalize_contrast(gray: np.ndarray) -> np.ndarray:
@@ -56,7 +61,7 @@ def normalize_contrast(gray: np.ndarray) -> np.ndarray:
 def detect(gray: np.ndarray, count: int, mask: np.ndarray) -> np.ndarray:
     """Returns the strong points (N, 2) among those of `find_corners`."""
     corners = find_corners(gray, count, mask)
-    return corners.points[corners.is_strong]
+    return corners.points[is_strong(corners)]
 
 
 def find_corners(gray: np.ndarray, count: int, mask: np.ndarray) -> Corners:
@@ -75,9 +80,8 @@ def find_corners(gray: np.ndarray, count: int, mask: np.ndarray) -> Corners:
     strength = cv2.cornerMinEigenVal(gray, blockSize=5) * is_corner
     strength *= cv2.erode(mask, np.ones((9, 9), np.uint8))
     points, peaks = _cell_maxima(strength, count)
-    is_strong = peaks > _MIN_RELATIVE_STRENGTH * np.quantile(peaks, 0.95)
     kept = np.flatnonzero(peaks > _MIN_STRENGTH)[:count]
-    return Corners(points[kept], is_strong[kept])
+    return Corners(points[kept], peaks[kept] / max(np.quantile(peaks, 0.95), _MIN_STRENGTH))
 
 
 def track(
@@ -94,9 +98,9 @@ def track(
     Returns:
         The corners that could be followed, and where they lie in the neighbour.
     """
-    points, is_strong = corners
+    points, strength = corners
     if not len(points):
-        return Tracks(points, points, is_strong)
+        return Tracks(points, points, strength)
     targets, found, mismatch = cv2.calcOpticalFlowPyrLK(
         reference,
         neighbor,
@@ -115,7 +119,7 @@ def track(
     targets = targets.reshape(len(shifts), len(points), 2)
     best_targets = targets[mismatch.argmin(axis=0), np.arange(len(points))]
     followed = mismatch.min(axis=0) < _MAX_MISMATCH
-    return Tracks(points, best_targets, is_strong).where(followed)
+    return Tracks(points, best_targets, strength).where(followed)
 
 
 def overall_shift(reference: np.ndarray, neighbor: np.ndarray) -> np.ndarray:

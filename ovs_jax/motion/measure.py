@@ -9,7 +9,7 @@ import numpy as np
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
 from ovs_jax.motion import banding, cuts, homographies, keypoints
-from ovs_jax.motion.background import History, find_background
+from ovs_jax.motion.background import History, background_cells, find_background
 from ovs_jax.motion.dis import Gray, GridFlow, dense_flow, prepare_gray
 from ovs_jax.types import Matches, View
 
@@ -141,7 +141,11 @@ def measure_tracked(pair: TrackedPair, canvas: Canvas, config: Config) -> Aligne
     matches = _fit_planes(pair, config)
     flow = None
     if config.fine.enabled and not config.fine.flow_network:
-        flow = dense_flow(reference.gray, neighbor.gray, matches.homographies[0], canvas.stride)
+        on_plane = None
+        if pair.background is not None and config.coarse.kind != "none":
+            on_plane = background_cells(pair.tracks.points, pair.background, canvas)
+        dominant = matches.homographies[0]
+        flow = dense_flow(reference.gray, neighbor.gray, dominant, canvas.stride, on_plane)
     views = (reference.view, neighbor.view)
     similarities = np.stack([pair.similarity, np.linalg.inv(pair.similarity)], dtype=np.float32)
     connected = np.array(pair.connected)
@@ -151,7 +155,7 @@ def measure_tracked(pair: TrackedPair, canvas: Canvas, config: Config) -> Aligne
 def _fit_planes(pair: TrackedPair, config: Config) -> Matches:
     """Fits the coarse stage's planes to the strong keypoints, and to any known background."""
     has_coarse_stage = config.coarse.kind != "none"
-    used = pair.tracks.is_strong & bool(pair.inliers and has_coarse_stage)
+    used = keypoints.is_strong(pair.tracks) & bool(pair.inliers and has_coarse_stage)
     background = None
     if pair.background is not None and has_coarse_stage:
         used = used | pair.background
@@ -179,14 +183,14 @@ def _to_grid(image: np.ndarray, canvas: Canvas, border_mode: int) -> np.ndarray:
 def _track_camera(reference: Features, neighbor: Features) -> TrackedPair:
     """Tracks the keypoints from rest and, if too few agree, from the overall shift as well."""
     height, width = reference.normalized.shape
-    detected = np.count_nonzero(reference.corners.is_strong)
+    detected = np.count_nonzero(keypoints.is_strong(reference.corners))
 
     def track_from(*shifts: np.ndarray) -> tuple[keypoints.Tracks, np.ndarray, int]:
         """Tracks from these guesses of the motion, and fits a similarity to the strong corners."""
         tracks = keypoints.track(
             reference.normalized, neighbor.normalized, reference.corners, shifts
         )
-        points, targets, _ = tracks.where(tracks.is_strong)
+        points, targets, _ = tracks.where(keypoints.is_strong(tracks))
         return tracks, *homographies.fit_similarity(points, targets, (height, width))
 
     at_rest = np.zeros(2)
