@@ -154,6 +154,11 @@ class StabilizerConfig:
     stiffness: float = at_least(0.1, default=1.5)
     network: SmootherConfig = field(default_factory=SmootherConfig)
 
+    @property
+    def holds_views(self) -> bool:
+        """Whether the stabiliser needs each frame's picture, and gives each a `Hold`."""
+        return self.name == "tripod"
+
     def by_axis(self) -> tuple[float, ...]:
         """Returns the smoothing of x, y, roll and zoom, in seconds."""
         given = (self.x, self.y, self.roll, self.zoom)

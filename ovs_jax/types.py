@@ -69,6 +69,16 @@ class FrameMotion(NamedTuple):
 
     interval: np.ndarray  # (): seconds since the frame before.
     link: PairMotion
+    # Only for `tripod`: the frame at the analysis size, without padding, in 8-bit grey (H, W). Its
+    # mask is 1 where motion may be measured.
+    picture: View | None = None
+
+
+class Hold(NamedTuple):
+    """A view that stays still over a run of frames, so that one clean plate fills their borders."""
+
+    warp: np.ndarray  # From that view to the frame, in the form of `Move.warp`.
+    is_new: bool  # Whether the run starts with this frame.
 
 
 class Move(NamedTuple):
@@ -77,3 +87,4 @@ class Move(NamedTuple):
     # A mesh (rows, columns, 2) from output to input, in shares of the frame's width and height.
     warp: np.ndarray
     eased: bool = False  # Whether it smoothed less than was asked, to keep the border fillable.
+    hold: Hold | None = None  # A stabiliser gives one for every frame, or for none.

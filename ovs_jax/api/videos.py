@@ -95,7 +95,7 @@ def stabilize_video(
     video = open_for_warping(source, start, end)
     controls = read_options(options)
     unwatched = video.clip()
-    clip = _input_clip(video, progress)
+    clip = _input_clip(video, progress, controls.model.config.stabilizer.holds_views)
     journal = Journal(keep_warps=save_warps is not None)
 
     def with_journal(records: Records) -> Records:
@@ -228,9 +228,10 @@ def _shared_reading(video: Source) -> Clip:
     return dataclasses.replace(clip, frames=read_once(clip.frames, lead))
 
 
-def _input_clip(video: Source, progress: Progress | None) -> Clip:
-    """Returns a video's shared reading, for the pipeline to read twice."""
-    return _watched(_shared_reading(video), progress, readings=2, count=video.count)
+def _input_clip(video: Source, progress: Progress | None, with_plates: bool = False) -> Clip:
+    """Returns a video's shared reading, for the pipeline to read twice, or thrice with plates."""
+    readings = 3 if with_plates else 2
+    return _watched(_shared_reading(video), progress, readings, count=video.count)
 
 
 def _watched(clip: Clip, progress: Progress | None, readings: int, count: int | None) -> Clip:

@@ -124,7 +124,8 @@ class Variants:
 
         if not self._can_store_flows(model):
             return compute()
-        return self._remember(("motion", _identity(model.for_pairs())), compute)
+        with_pictures = model.config.stabilizer.holds_views
+        return self._remember(("motion", _identity(model.for_pairs()), with_pictures), compute)
 
     def _analyzed_for_drawing(self, stabilizer: Model, synthesis: Model) -> Records:
         """Returns the records that a schedule needs. The iterative one reads only their cuts."""

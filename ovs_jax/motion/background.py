@@ -14,12 +14,14 @@ import cv2
 import numpy as np
 
 from ovs_jax.geometry import Canvas
-from ovs_jax.motion.homographies import as_matrix, fit_weighted_similarity, geman_mcclure
+from ovs_jax.motion.homographies import as_matrix, fit_weighted_similarity, geman_mcclure, transform
 from ovs_jax.motion.keypoints import Tracks, is_strong
 
-_MIN_POINTS = 30
+MIN_POINTS = 20  # With fewer tracks, no motion can be told from another.
 _MIN_SHARE = 0.15  # Of the points, for a motion to be the background's.
+_MIN_INLIERS = 6
 _MIN_TOLERANCE = 0.12  # Pixels.
+_MAX_TOLERANCE = 0.5  # Pixels. A scene that needs more has no rigid background to go by.
 _TOLERANCE_FACTOR = 3  # Times the error within which the best motion has `_MIN_SHARE` of them.
 # Each hypothesis passes through two points. These are their places in the list, from 0 to 1.
 _SAMPLES = np.random.default_rng(0).random((2, 64))
@@ -56,6 +58,15 @@ class History(NamedTuple):
     has_subject: bool
 
 
+class RigidMotion(NamedTuple):
+    """A similarity, and how well some points follow it."""
+
+    scale_rotation: complex
+    shift: complex
+    errors: np.ndarray  # (N,), in pixels.
+    tolerance: float  # The error that its own points lie within, in pixels.
+
+
 class Background(NamedTuple):
     """The rigid motion that a pair's background follows."""
 
@@ -76,20 +87,49 @@ def find_background(
     Returns:
         The background, or None if `first_fit` stands; and the history for the next pair.
     """
-    if len(tracks.points) < _MIN_POINTS or not is_strong(tracks).any():
+    if len(tracks.points) < MIN_POINTS or not is_strong(tracks).any():
         return None, None
     z = tracks.points @ (1, 1j)
     w = tracks.targets @ (1, 1j)
     belief = _recall(history, z)
     trust = _SUBJECT_WEIGHT + (1 - _SUBJECT_WEIGHT) * belief
+    scale_rotation, shift, errors, tolerance = widest_motion(z, w, trust, first_fit)
 
+    follows = geman_mcclure(errors, 2 * tolerance)
+    belief = belief + _MEMORY_RATE * (follows - belief)
+    weights = geman_mcclure(errors, tolerance)
+    first_errors = np.linalg.norm(transform(first_fit, tracks.points) - tracks.targets, axis=1)
+    explained = np.minimum(geman_mcclure(first_errors, tolerance), weights).sum()
+    is_misled = explained < _MIN_AGREEMENT * weights.sum()
+
+    test = _SUBJECT_STAYS if history and history.has_subject else _SUBJECT_COMES
+    subject_share = 1 - np.minimum(belief, follows)[is_strong(tracks)].mean()
+    has_subject = (
+        (is_misled or subject_share > test.min_share)
+        and tolerance < _MAX_TOLERANCE
+        and _stands_apart(errors / tolerance, tracks.strength, test)
+    )
+    background = Background(as_matrix(scale_rotation, shift), errors < 2 * tolerance)
+    return background if has_subject else None, History(w, belief, bool(has_subject))
+
+
+def widest_motion(
+    z: np.ndarray, w: np.ndarray, trust: np.ndarray, first_fit: np.ndarray
+) -> RigidMotion:
+    """Finds the similarity whose points are the most, and lie furthest apart.
+
+    Args:
+        z: (N,), complex points.
+        w: (N,), their complex targets.
+        trust: (N,), how much each point counts, above 0.
+        first_fit: (3, 3), a similarity to try besides those through pairs of the points.
+    """
     scale_rotation, shift = _hypotheses(z, w, first_fit)
     errors = np.abs(scale_rotation[:, None] * z + shift[:, None] - w)  # (hypotheses, N)
-    rank = int(_MIN_SHARE * len(z))
+    rank = max(int(_MIN_SHARE * len(z)), _MIN_INLIERS)
     least_error = np.partition(errors, rank, axis=1)[:, rank].min()
     tolerance = max(_TOLERANCE_FACTOR * least_error, _MIN_TOLERANCE)
     weights = geman_mcclure(errors, tolerance)
-    first_weights = weights[0]
 
     weights = weights[np.argsort(_support(weights, trust, z))[-_REFINED:]]
     for _ in range(_REFINEMENTS):
@@ -97,19 +137,7 @@ def find_background(
         errors = np.abs(scale_rotation[:, None] * z + shift[:, None] - w)
         weights = geman_mcclure(errors, tolerance)
     best = _support(weights, trust, z).argmax()
-
-    follows = geman_mcclure(errors[best], 2 * tolerance)
-    belief = belief + _MEMORY_RATE * (follows - belief)
-    agreement = np.minimum(first_weights, weights[best]).sum() / weights[best].sum()
-    test = _SUBJECT_STAYS if history and history.has_subject else _SUBJECT_COMES
-    subject_share = 1 - np.minimum(belief, follows)[is_strong(tracks)].mean()
-    is_large = subject_share > test.min_share or agreement < _MIN_AGREEMENT
-    has_subject = is_large and _stands_apart(errors[best] / tolerance, tracks.strength, test)
-    history = History(w, belief, bool(has_subject))
-    if not history.has_subject:
-        return None, history
-    similarity = as_matrix(scale_rotation[best], shift[best])
-    return Background(similarity, errors[best] < 2 * tolerance), history
+    return RigidMotion(scale_rotation[best], shift[best], errors[best], tolerance)
 
 
 def background_cells(points: np.ndarray, inliers: np.ndarray, canvas: Canvas) -> np.ndarray:

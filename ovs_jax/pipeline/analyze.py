@@ -35,7 +35,7 @@ from ovs_jax.pipeline.bars import Bars, crop, picture_size
 from ovs_jax.pipeline.controls import Controls
 from ovs_jax.pipeline.record import FrameRecord, Records, part_by_part
 from ovs_jax.runtime.streams import parallel_map, peek, zip_results
-from ovs_jax.types import FrameMotion, Model, PairMotion, Variables
+from ovs_jax.types import FrameMotion, Model, PairMotion, Variables, View
 
 # The threads in each of three pools. More threads than cores would only queue for Python's lock.
 _WORKERS = min(max(cv2.getNumberOfCPUs() // 2, 1), 8)
@@ -87,6 +87,7 @@ def find_motion(
         model: The pipeline.
         usable: 8-bit, of the canvas's size: 1 where motion may be measured.
     """
+    with_pictures = model.config.stabilizer.holds_views
     model = model.for_pairs()
 
     def describe(frame: Frame) -> _Described:
@@ -105,14 +106,19 @@ def find_motion(
         for pair, (flows,) in aligned:
             yield PairMotion(flows, pair.similarities, pair.connected) if pair.connected else cut
 
+    def frame_motion(interval: float, link: PairMotion, frame: _Described) -> FrameMotion:
+        gray = frame.features.gray
+        picture = View(gray.image, gray.mask) if with_pictures else None  # type: ignore[arg-type]
+        link = link._replace(overlay=frame.overlay)
+        return FrameMotion(np.array(interval, np.float32), link, picture)
+
     # OpenCV describes each frame and measures each pair, on the host. JAX then aligns the pair.
     described = _with_overlays(parallel_map(describe, frames, _WORKERS, _AHEAD), canvas)
     first, described = peek(described)
     cut = PairMotion.broken(canvas)
-    yield FrameMotion(np.array(0, np.float32), cut._replace(overlay=first.overlay))
+    yield frame_motion(0, cut, first)
     for (earlier, later), link in zip_results(links, itertools.pairwise(described)):
-        interval = np.array(later.time - earlier.time, np.float32)
-        yield FrameMotion(interval, link._replace(overlay=later.overlay))
+        yield frame_motion(later.time - earlier.time, link, later)
 
 
 def pair_flows(pair: AlignerInput, variables: Variables, canvas: Canvas, config: Config) -> Array:

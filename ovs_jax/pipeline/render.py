@@ -18,6 +18,8 @@ from ovs_jax.pipeline.draw_chained import draw_chained
 from ovs_jax.pipeline.draw_iterative import draw_iterative
 from ovs_jax.pipeline.drawing_setup import DrawingSetup
 from ovs_jax.pipeline.paint import beside, paint
+from ovs_jax.pipeline.plate_fill import fill_from_plate
+from ovs_jax.pipeline.plates import FullPlate
 from ovs_jax.pipeline.record import FrameRecord, Records, part_by_part
 from ovs_jax.runtime.devices import on_accelerator, to_host_async
 from ovs_jax.runtime.streams import peek, zip_results
@@ -27,9 +29,19 @@ from ovs_jax.warps.meshes import IDENTITY
 _SCHEDULES = {"chained": draw_chained, "iterative": draw_iterative}
 
 
-def render(records: Iterable[FrameRecord], clip: Clip, controls: Controls) -> Records:
-    """Replaces each frame's pixels by the output's, and adds the mask of what no frame saw."""
-    return part_by_part(partial(_render_part, clip=clip, controls=controls), records)
+def render(
+    records: Iterable[FrameRecord],
+    clip: Clip,
+    controls: Controls,
+    plates: Iterable[FullPlate] = (),
+) -> Records:
+    """Replaces each frame's pixels by the output's, and adds the mask of what no frame saw.
+
+    `plates` gives each frame the clean plate of its view, if the stabiliser holds views.
+    """
+    return part_by_part(
+        partial(_render_part, clip=clip, controls=controls, plates=iter(plates)), records
+    )
 
 
 def warm_up(first: FrameRecord, clip: Clip, controls: Controls) -> None:
@@ -42,7 +54,9 @@ def warm_up(first: FrameRecord, clip: Clip, controls: Controls) -> None:
         jax.block_until_ready(list(draw_chained([still], _setup(still, clip, controls))))
 
 
-def _render_part(part: Records, clip: Clip, controls: Controls) -> Records:
+def _render_part(
+    part: Records, clip: Clip, controls: Controls, plates: Iterator[FullPlate]
+) -> Records:
     first, part = peek(part)
     setup = _setup(first, clip, controls)
     schedule = _SCHEDULES[controls.model.config.synthesis.schedule]
@@ -58,11 +72,14 @@ def _render_part(part: Records, clip: Clip, controls: Controls) -> Records:
         layouts = setup.layouts
         groups = [[_trim(drawn[index], layout) for index in layout.planes] for layout in layouts]
         planes = tuple(in_plane_order(layouts, groups))
+        unseen = _trim(unseen, layouts[0])
+        if plate := next(plates, None):
+            planes, unseen = fill_from_plate(planes, unseen, record.move, plate, clip.levels.peak)
         planes = paint(planes, record.move.warp, clip.levels, controls.black, controls.view)
         planes = with_bars(planes, record.frame.planes, record.bars)
         if is_comparison:
             planes = beside(record.frame.planes, planes, clip.orientation)
-        yield record.with_planes(planes)._replace(unseen=_trim(unseen, layouts[0]))
+        yield record.with_planes(planes)._replace(unseen=unseen)
 
 
 def _setup(first: FrameRecord, clip: Clip, controls: Controls) -> DrawingSetup:

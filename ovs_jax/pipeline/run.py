@@ -9,6 +9,7 @@ from ovs_jax.pipeline.analyze import analyze
 from ovs_jax.pipeline.controls import Controls
 from ovs_jax.pipeline.decode import decode, with_pixels
 from ovs_jax.pipeline.framing import Framing
+from ovs_jax.pipeline.plates import scout_plates
 from ovs_jax.pipeline.record import Records, Stage
 from ovs_jax.pipeline.render import render, warm_up
 from ovs_jax.runtime.devices import prefetch_on_device
@@ -52,6 +53,7 @@ def run_pipeline(
         with contextlib.closing(prefetch_on_device(stabilized, _WARPS_AHEAD)) as ahead:
             if compile_early:
                 warm_up(first, clip, controls)
-            yield from render(with_pixels(ahead, clip), clip, controls)
+            records, plates = scout_plates(ahead, clip)
+            yield from render(with_pixels(records, clip), clip, controls, plates)
 
     return encode(finished_frames())
