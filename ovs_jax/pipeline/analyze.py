@@ -159,12 +159,13 @@ def _with_overlays(frames: Iterator[_Described], canvas: Canvas) -> Iterator[_De
     """Adds the mask, on the canvas's grid, of the text and logos that are burnt into each frame."""
     recent: collections.deque[Gray] = collections.deque(maxlen=_OVERLAY_BLOCK // _OVERLAY_STEP)
     cells = (canvas.width // canvas.stride, canvas.height // canvas.stride)
+    boxes = np.zeros(canvas.size, bool)
     while block := list(itertools.islice(frames, _OVERLAY_BLOCK)):
         recent.extend(frame.features.gray for frame in block[::_OVERLAY_STEP])
         dx = np.stack([gray.dx for gray in recent])
         dy = np.stack([gray.dy for gray in recent])
-        found = find_overlays(dx, dy).astype(np.float32)
-        found = cv2.resize(found, cells, interpolation=cv2.INTER_AREA)
+        boxes = find_overlays(dx, dy, boxes)
+        found = cv2.resize(boxes.astype(np.float32), cells, interpolation=cv2.INTER_AREA)
         found = cv2.dilate(found, np.ones((3, 3), np.uint8)) > 0
         # A box that touches the frame's edge would be repeated outward, so its mask is too.
         overlay = np.pad(found, canvas.pad // canvas.stride, "edge")

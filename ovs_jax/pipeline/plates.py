@@ -31,6 +31,7 @@ class FullPlate(NamedTuple):
 
     small: Plate  # At the analysis size, where it is decided what is scenery.
     planes: tuple[np.ndarray, ...]  # Each has the size of a frame's plane.
+    origin: np.ndarray  # (H, W, 2): where each of the small plate's values lay in its frame.
 
 
 def scout_plates(records: Records, clip: Clip) -> tuple[Records, Iterable[FullPlate]]:
@@ -44,9 +45,7 @@ def scout_plates(records: Records, clip: Clip) -> tuple[Records, Iterable[FullPl
 
 def warp_image(image: np.ndarray, warp: np.ndarray, interpolation: int) -> np.ndarray:
     """Warps an image (H, W, ...) by a mesh, as in `Move.warp`. Its edges repeat outward."""
-    height, width = image.shape[:2]
-    in_shares = dense(warp, image.shape) + centers(image.shape)
-    points = cv2.transform(in_shares, np.array([[width, 0, -0.5], [0, height, -0.5]]))
+    points = _shown_points(warp, image.shape)
     warped = cv2.remap(image, points, None, interpolation, borderMode=cv2.BORDER_REPLICATE)
     return warped.reshape(image.shape)
 
@@ -67,7 +66,7 @@ def _plates(records: Records, peak: float) -> Iterator[FullPlate]:
     plate: FullPlate | None = None
     waiting = 0
     for before, record, after in with_neighbors(records):
-        plate = _add_frame(plate, record, _scenery_mask(before, record, after), peak)
+        plate = _add_frame(plate, record, _still_mask(before, record, after), peak)
         waiting += 1
         is_last = after is None or _hold(after).is_new
         while waiting > (0 if is_last else _FRAMES_AHEAD):
@@ -77,51 +76,55 @@ def _plates(records: Records, peak: float) -> Iterator[FullPlate]:
             plate = None
 
 
-def _scenery_mask(
+def _still_mask(
     before: FrameRecord | None, record: FrameRecord, after: FrameRecord | None
 ) -> np.ndarray:
-    """Marks what a frame shows of its view (H, W), without overlays and without what moves."""
+    """Marks the pixels (H, W) of a frame's view whose flow is the one that scenery would have."""
     canvas = record.canvas
     hold = _hold(record)
-    link = record.motion.link
-    is_scenery = np.ones(canvas.size, bool)
-    if link.overlay is not None:
-        is_scenery = _to_pixels(link.overlay.astype(np.float32), canvas) == 0
-    is_scenery = warp_mask(is_scenery, hold.warp)
-
     if after is not None and not _hold(after).is_new:
         flow, other = after.motion.link.flows[FORWARD], after
     elif before is not None and not hold.is_new:
-        flow, other = link.flows[BACKWARD], before
+        flow, other = record.motion.link.flows[BACKWARD], before
     else:
-        return is_scenery
+        return np.ones(canvas.size, bool)
     measured = warp_image(_to_pixels(np.asarray(flow), canvas), hold.warp, cv2.INTER_LINEAR)
     if_still = dense(_hold(other).warp - hold.warp, canvas.size) * canvas.size[::-1]
-    return is_scenery & (np.linalg.norm(measured - if_still, axis=-1) < _MOST_SPEED)
+    return np.linalg.norm(measured - if_still, axis=-1) < _MOST_SPEED
 
 
 def _add_frame(
-    plate: FullPlate | None, record: FrameRecord, is_scenery: np.ndarray, peak: float
+    plate: FullPlate | None, record: FrameRecord, is_still: np.ndarray, peak: float
 ) -> FullPlate:
     """Shows a plate the part of one more frame that a mask (H, W) of the view marks."""
+    canvas = record.canvas
     warp = _hold(record).warp
-    small = thumbnail(record.picture, record.canvas.size).astype(np.float32) / peak
+    points = _shown_points(warp, canvas.size)
+    small = thumbnail(record.picture, canvas.size).astype(np.float32) / peak
     small = warp_image(small, warp, cv2.INTER_LINEAR)
-    depth = cv2.distanceTransform(is_scenery.view(np.uint8), cv2.DIST_C, 3)
 
     def aligned(plane: np.ndarray) -> np.ndarray:
         return warp_image(plane.astype(np.float32) / peak, warp, cv2.INTER_CUBIC)
 
     if plate is None:
-        plate = FullPlate(Plate.empty(small), tuple(map(aligned, record.picture)))
-    small_plate, change = add_frame(plate.small, small, depth)
+        plate = FullPlate(Plate.empty(small), tuple(map(aligned, record.picture)), points)
+    assert record.motion.link.overlay is not None
+    overlay = _to_pixels(record.motion.link.overlay.astype(np.float32), canvas)
+    # An overlay shows only once the camera moves, and by then the plate may hold it.
+    held_overlay = cv2.remap(overlay, plate.origin, None, cv2.INTER_NEAREST) > 0
+    small_plate = plate.small._replace(age=plate.small.age * ~held_overlay)
+
+    is_scenery = is_still & warp_mask(overlay == 0, warp)
+    depth = cv2.distanceTransform(is_scenery.view(np.uint8), cv2.DIST_C, 3)
+    small_plate, change = add_frame(small_plate, small, depth)
     if not change.share.any():
         return plate._replace(small=small_plate)
     planes = tuple(
         _paste(old, aligned(new), change, index)
         for index, (old, new) in enumerate(zip(plate.planes, record.picture, strict=True))
     )
-    return FullPlate(small_plate, planes)
+    origin = np.where(change.share[..., None] == 1, points, plate.origin)
+    return FullPlate(small_plate, planes, origin)
 
 
 def _paste(old: np.ndarray, new: np.ndarray, change: PlateChange, index: int) -> np.ndarray:
@@ -129,6 +132,12 @@ def _paste(old: np.ndarray, new: np.ndarray, change: PlateChange, index: int) ->
     gain, offset = change.exposure
     exposed = gain[index] * new + enlarge(offset[..., index], old)
     return old + enlarge(change.share, old) * (exposed - old)
+
+
+def _shown_points(warp: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Returns the (x, y) pixels (H, W, 2) that a warp shows, of a picture of that size."""
+    to_pixels = np.array([[size[1], 0, -0.5], [0, size[0], -0.5]])
+    return cv2.transform(dense(warp, size) + centers(size), to_pixels)
 
 
 def _to_pixels(field: np.ndarray, canvas: Canvas) -> np.ndarray:
