@@ -69,6 +69,8 @@ class FrameMotion(NamedTuple):
 
     interval: np.ndarray  # (): seconds since the frame before.
     link: PairMotion
+    # On the canvas's grid, (rows, columns): a large subject in the frame before, if there is one.
+    subject: np.ndarray | None = None
     # Only for `tripod`: the frame at the analysis size, without padding, in 8-bit grey (H, W). Its
     # mask is 1 where motion may be measured.
     picture: View | None = None

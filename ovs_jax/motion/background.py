@@ -140,8 +140,8 @@ def widest_motion(
     return RigidMotion(scale_rotation[best], shift[best], errors[best], tolerance)
 
 
-def background_cells(points: np.ndarray, inliers: np.ndarray, canvas: Canvas) -> np.ndarray:
-    """Marks the cells of the picture whose nearest keypoint lies on the background.
+def subject_cells(points: np.ndarray, inliers: np.ndarray, canvas: Canvas) -> np.ndarray:
+    """Marks the cells of the picture whose nearest keypoint lies off the background.
 
     Args:
         points: (N, 2), as (x, y) in pixels.
@@ -159,7 +159,7 @@ def background_cells(points: np.ndarray, inliers: np.ndarray, canvas: Canvas) ->
         is_empty[row[chosen], column[chosen]] = 0
         return cv2.distanceTransform(is_empty, cv2.DIST_L2, 3)
 
-    return distance_to(inliers) < distance_to(~inliers)
+    return distance_to(~inliers) <= distance_to(inliers)
 
 
 def _stands_apart(errors: np.ndarray, strength: np.ndarray, test: _SubjectTest) -> bool:

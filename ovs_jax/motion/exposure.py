@@ -50,7 +50,7 @@ def fit_exposure(source: np.ndarray, target: np.ndarray, shared: np.ndarray) -> 
         agreement = geman_mcclure(np.abs(residual).max(axis=-1), 2 * _NOISE)
         weight = first_guess * agreement
 
-    weight = np.float32(shared[nodes] * agreement**2)[..., None]
+    weight = (shared[nodes] * agreement**2)[..., None]
     local = np.zeros_like(residual)
     for sigma in _OFFSET_SIGMAS:
         total = _gaussian(weight * residual, sigma) + _OFFSET_PRIOR * local

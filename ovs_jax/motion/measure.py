@@ -9,7 +9,7 @@ import numpy as np
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
 from ovs_jax.motion import banding, cuts, homographies, keypoints
-from ovs_jax.motion.background import History, background_cells, find_background
+from ovs_jax.motion.background import History, find_background, subject_cells
 from ovs_jax.motion.dis import Gray, GridFlow, dense_flow, prepare_gray
 from ovs_jax.types import Matches, View
 
@@ -61,6 +61,7 @@ class TrackedPair(NamedTuple):
     connected: bool  # False across a cut.
     # (N,): which tracks lie on the background, if a large subject misled the first fit.
     background: np.ndarray | None = None
+    subject: np.ndarray | None = None  # Then also (H / stride, W / stride): that subject's cells.
 
 
 def extract_features(
@@ -121,7 +122,7 @@ def track_pair(reference: Features, neighbor: Features, config: Config) -> Track
     return _track_camera(reference, neighbor)
 
 
-def follow_background(pairs: Iterable[TrackedPair]) -> Iterator[TrackedPair]:
+def follow_background(pairs: Iterable[TrackedPair], canvas: Canvas) -> Iterator[TrackedPair]:
     """Yields a clip's pairs, with the camera's motion mended where a large subject misled it."""
     history: History | None = None
     for pair in pairs:
@@ -131,8 +132,10 @@ def follow_background(pairs: Iterable[TrackedPair]) -> Iterator[TrackedPair]:
             background = history = None
         if background is None:
             yield pair
-        else:
-            yield pair._replace(similarity=background.similarity, background=background.inliers)
+            continue
+        similarity, inliers = background
+        subject = subject_cells(pair.tracks.points, inliers, canvas)
+        yield pair._replace(similarity=similarity, background=inliers, subject=subject)
 
 
 def measure_tracked(pair: TrackedPair, canvas: Canvas, config: Config) -> AlignerInput:
@@ -142,8 +145,8 @@ def measure_tracked(pair: TrackedPair, canvas: Canvas, config: Config) -> Aligne
     flow = None
     if config.fine.enabled and not config.fine.flow_network:
         on_plane = None
-        if pair.background is not None and config.coarse.kind != "none":
-            on_plane = background_cells(pair.tracks.points, pair.background, canvas)
+        if pair.subject is not None and config.coarse.kind != "none":
+            on_plane = ~pair.subject
         dominant = matches.homographies[0]
         flow = dense_flow(reference.gray, neighbor.gray, dominant, canvas.stride, on_plane)
     views = (reference.view, neighbor.view)
@@ -183,7 +186,7 @@ def _to_grid(image: np.ndarray, canvas: Canvas, border_mode: int) -> np.ndarray:
 def _track_camera(reference: Features, neighbor: Features) -> TrackedPair:
     """Tracks the keypoints from rest and, if too few agree, from the overall shift as well."""
     height, width = reference.normalized.shape
-    detected = np.count_nonzero(keypoints.is_strong(reference.corners))
+    detected = int(keypoints.is_strong(reference.corners).sum())
 
     def track_from(*shifts: np.ndarray) -> tuple[keypoints.Tracks, np.ndarray, int]:
         """Tracks from these guesses of the motion, and fits a similarity to the strong corners."""

@@ -3,8 +3,7 @@
 import collections
 import itertools
 from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import jax.numpy as jnp
@@ -52,6 +51,11 @@ class _Described(NamedTuple):
     overlay: np.ndarray | None = None
 
 
+class _Pair(NamedTuple):
+    measured: AlignerInput
+    subject: np.ndarray  # As in `FrameMotion`.
+
+
 def analyze(records: Iterable[FrameRecord], clip: Clip, controls: Controls) -> Records:
     """Adds each frame's canvas and motion to its record, and drops its pixels."""
     model = controls.model
@@ -89,6 +93,8 @@ def find_motion(
     """
     with_pictures = model.config.stabilizer.holds_views
     model = model.for_pairs()
+    cut = PairMotion.broken(canvas)
+    no_subject = np.zeros(canvas.shape, bool)
 
     def describe(frame: Frame) -> _Described:
         rgb = to_rgb(thumbnail(frame.planes, canvas.size), levels)
@@ -98,27 +104,34 @@ def find_motion(
         earlier, later = ends
         return track_pair(earlier.features, later.features, model.config)
 
-    def links(ends: Iterator[tuple[_Described, _Described]]) -> Iterator[PairMotion]:
-        tracked = follow_background(parallel_map(track, ends, _WORKERS, _AHEAD))
-        measure = partial(measure_tracked, canvas=canvas, config=model.config)
-        pairs = parallel_map(measure, tracked, _WORKERS, _AHEAD)
-        aligned = map_pairs(pair_flows, ((pair, [pair]) for pair in pairs), model, canvas)
-        for pair, (flows,) in aligned:
-            yield PairMotion(flows, pair.similarities, pair.connected) if pair.connected else cut
+    def measure(pair: TrackedPair) -> tuple[_Pair, list[AlignerInput]]:
+        measured = measure_tracked(pair, canvas, model.config)
+        subject = no_subject
+        if pair.subject is not None:
+            subject = np.pad(pair.subject, canvas.pad // canvas.stride)
+        return _Pair(measured, subject), [measured]
 
-    def frame_motion(interval: float, link: PairMotion, frame: _Described) -> FrameMotion:
+    def aligned(ends: Iterator[tuple[_Described, _Described]]) -> Iterator[tuple[_Pair, Any]]:
+        tracked = follow_background(parallel_map(track, ends, _WORKERS, _AHEAD), canvas)
+        measured = parallel_map(measure, tracked, _WORKERS, _AHEAD)
+        return map_pairs(pair_flows, measured, model, canvas)
+
+    def frame_motion(
+        frame: _Described, interval: float, link: PairMotion, subject: np.ndarray
+    ) -> FrameMotion:
         gray = frame.features.gray
         picture = View(gray.image, gray.mask) if with_pictures else None  # type: ignore[arg-type]
         link = link._replace(overlay=frame.overlay)
-        return FrameMotion(np.array(interval, np.float32), link, picture)
+        return FrameMotion(np.array(interval, np.float32), link, subject, picture)
 
     # OpenCV describes each frame and measures each pair, on the host. JAX then aligns the pair.
     described = _with_overlays(parallel_map(describe, frames, _WORKERS, _AHEAD), canvas)
     first, described = peek(described)
-    cut = PairMotion.broken(canvas)
-    yield frame_motion(0, cut, first)
-    for (earlier, later), link in zip_results(links, itertools.pairwise(described)):
-        yield frame_motion(later.time - earlier.time, link, later)
+    yield frame_motion(first, 0, cut, no_subject)
+    for (earlier, later), (pair, (flows,)) in zip_results(aligned, itertools.pairwise(described)):
+        link = PairMotion(flows, pair.measured.similarities, pair.measured.connected)
+        link = link if link.connected else cut
+        yield frame_motion(later, later.time - earlier.time, link, pair.subject)
 
 
 def pair_flows(pair: AlignerInput, variables: Variables, canvas: Canvas, config: Config) -> Array:

@@ -68,11 +68,11 @@ def _render_part(
     def keep(record: FrameRecord) -> FrameRecord:
         return record if is_comparison or any(record.bars) else record.without_pixels()
 
-    for record, (drawn, unseen) in zip_results(draw, part, keep):
+    for record, (drawn, padded_unseen) in zip_results(draw, part, keep):
         layouts = setup.layouts
         groups = [[_trim(drawn[index], layout) for index in layout.planes] for layout in layouts]
         planes = tuple(in_plane_order(layouts, groups))
-        unseen = _trim(unseen, layouts[0])
+        unseen = _trim(padded_unseen, layouts[0])
         if plate := next(plates, None):
             planes, unseen = fill_from_plate(planes, unseen, record.move, plate, clip.levels.peak)
         planes = paint(planes, record.move.warp, clip.levels, controls.black, controls.view)

@@ -70,7 +70,20 @@ def measure_trajectories(
     starts = jnp.asarray(points[inside])
     trajectories = follow.follow_points(motions.link, center, starts, canvas, wobble_reach)
     wobble = _point_wobble(motions, center, trajectories, sigma)
-    return FrameMeshes(_regularize(wobble, inside, stiffness), coverage)
+    trust = _scene_weights(motions, center, points[inside], canvas)
+    return FrameMeshes(_regularize(wobble, trust, inside, stiffness), coverage)
+
+
+def _scene_weights(
+    motions: FrameMotion, center: Array, points: np.ndarray, canvas: Canvas
+) -> Array:
+    """Returns (points,): 1 for the scene's points, and next to 0 for those of a large subject."""
+    if motions.subject is None:
+        return jnp.ones(len(points))
+    # Both of the frame's links count, since a shot's first and last frames have only one.
+    slots = follow.link_slots(motions.link, center, 1)[0]
+    column, row = np.round(canvas.to_grid(points)).astype(int).T
+    return jnp.where(jnp.asarray(motions.subject)[slots].any(0)[row, column], 1e-4, 1)
 
 
 def _padded_mesh(canvas: Canvas, spacing: int) -> np.ndarray:
@@ -134,13 +147,14 @@ def _point_wobble(motions: FrameMotion, center: Array, trajectories: Array, sigm
     return jnp.tensordot(segment_weights, local_motion, 2, precision="highest")
 
 
-def _regularize(wobble: Array, inside: np.ndarray, stiffness: float) -> Array:
+def _regularize(wobble: Array, trust: Array, inside: np.ndarray, stiffness: float) -> Array:
     """Keeps the wobble of the scene, drops that of moving subjects, and extends it past the frame.
 
     The result is a robust affine fit, plus the blurred residuals of the points that agree with it.
 
     Args:
         wobble: (points, 2), at the vertices that are `inside`.
+        trust: (points,), how much each of them counts.
         inside: (rows, columns), true on the rectangle of vertices that lie in the picture.
         stiffness: The blur's σ, in cells.
 
@@ -156,25 +170,25 @@ def _regularize(wobble: Array, inside: np.ndarray, stiffness: float) -> Array:
         return wobble.T - _dot(affine.T, basis)  # (2, points)
 
     def refit(_: int, affine: Array) -> Array:
-        weighted_basis = basis * _inlier_weights(residuals_of(affine), _FIT_TOLERANCE)
+        weighted_basis = basis * _inlier_weights(residuals_of(affine), trust, _FIT_TOLERANCE)
         normal_matrix = _dot(weighted_basis, basis.T)
         return _dot(_invert_symmetric(normal_matrix), _dot(weighted_basis, wobble))
 
     affine = jax.lax.fori_loop(0, _FIT_ITERATIONS, refit, jnp.zeros((3, 2)))
     fitted = _dot(np.moveaxis(mesh_basis, 0, -1), affine)
-    return fitted + _blur_inliers(residuals_of(affine), inside, stiffness)
+    return fitted + _blur_inliers(residuals_of(affine), trust, inside, stiffness)
 
 
-def _inlier_weights(residuals: Array, tolerance: float) -> Array:
+def _inlier_weights(residuals: Array, trust: Array, tolerance: float) -> Array:
     """Returns Geman-McClure weights (points,) for residuals (2, points)."""
     length = jnp.hypot(*residuals)
-    geometric_mean = jnp.exp(jnp.log(length + _LEAST_RESIDUAL).mean())
-    return 1 / (1 + (length / (tolerance * geometric_mean)) ** 2) ** 2
+    geometric_mean = jnp.exp(jnp.average(jnp.log(length + _LEAST_RESIDUAL), weights=trust))
+    return trust / (1 + (length / (tolerance * geometric_mean)) ** 2) ** 2
 
 
-def _blur_inliers(residuals: Array, inside: np.ndarray, sigma: float) -> Array:
+def _blur_inliers(residuals: Array, trust: Array, inside: np.ndarray, sigma: float) -> Array:
     """Spreads residuals (2, points) over the mesh (rows, columns, 2), by normalised convolution."""
-    weights = _inlier_weights(residuals, _LOCAL_TOLERANCE)
+    weights = _inlier_weights(residuals, trust, _LOCAL_TOLERANCE)
     rows = np.flatnonzero(inside.any(1))
     columns = np.flatnonzero(inside.any(0))
     sums = jnp.stack([*(residuals * weights), weights], -1).reshape(len(rows), len(columns), 3)
