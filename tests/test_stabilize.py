@@ -149,7 +149,7 @@ def test_most_shake_is_removed_behind_a_large_subject():
     output = stabilize_fast(frames)
     before = np.abs(shifts(frames[:, 156:])).mean()
     after = np.abs(shifts(output[:, 156:])).mean()
-    assert after < 0.05 * before, (before, after)
+    assert after < 0.03 * before, (before, after)
 
 
 def test_smoothing_is_set_in_seconds():

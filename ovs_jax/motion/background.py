@@ -26,7 +26,7 @@ _TOLERANCE_FACTOR = 3  # Times the error within which the best motion has `_MIN_
 # Each hypothesis passes through two points. These are their places in the list, from 0 to 1.
 _SAMPLES = np.random.default_rng(0).random((2, 64))
 _REFINED = 6  # The best hypotheses are refined, and then compared again.
-_REFINEMENTS = 3
+_REFINEMENTS = 2
 _SIMILARITY_PRIOR = 16  # Squared pixels.
 _MIN_AGREEMENT = 0.4  # A first fit that explains less of the background has been misled.
 _MIN_CONTRAST = 0.4  # As in `_SubjectTest`. A fainter subject misleads no fit.
@@ -124,17 +124,16 @@ def widest_motion(
         trust: (N,), how much each point counts, above 0.
         first_fit: (3, 3), a similarity to try besides those through pairs of the points.
     """
-    scale_rotation, shift = _hypotheses(z, w, first_fit)
-    errors = np.abs(scale_rotation[:, None] * z + shift[:, None] - w)  # (hypotheses, N)
+    errors = _errors(*_hypotheses(z, w, first_fit), z, w)
     rank = max(int(_MIN_SHARE * len(z)), _MIN_INLIERS)
-    least_error = np.partition(errors, rank, axis=1)[:, rank].min()
+    least_error = float(np.sort(errors, axis=1)[:, rank].min())
     tolerance = max(_TOLERANCE_FACTOR * least_error, _MIN_TOLERANCE)
     weights = geman_mcclure(errors, tolerance)
 
     weights = weights[np.argsort(_support(weights, trust, z))[-_REFINED:]]
     for _ in range(_REFINEMENTS):
         scale_rotation, shift = fit_weighted_similarity(z, w, weights * trust, _SIMILARITY_PRIOR)
-        errors = np.abs(scale_rotation[:, None] * z + shift[:, None] - w)
+        errors = _errors(scale_rotation, shift, z, w)
         weights = geman_mcclure(errors, tolerance)
     best = _support(weights, trust, z).argmax()
     return RigidMotion(scale_rotation[best], shift[best], errors[best], tolerance)
@@ -195,6 +194,14 @@ def _hypotheses(
         np.append(complex(*first_fit[:2, 0]), scale_rotation),
         np.append(complex(*first_fit[:2, 2]), shift),
     )
+
+
+def _errors(
+    scale_rotation: np.ndarray, shift: np.ndarray, z: np.ndarray, w: np.ndarray
+) -> np.ndarray:
+    """Returns how far each similarity misses each target, as float32 (hypotheses, N), in pixels."""
+    coefficients = np.stack([scale_rotation, shift, -np.ones_like(shift)], 1, dtype=np.complex64)
+    return np.abs(coefficients @ np.stack([z, np.ones_like(z), w], dtype=np.complex64))
 
 
 def _support(weights: np.ndarray, trust: np.ndarray, z: np.ndarray) -> np.ndarray:
