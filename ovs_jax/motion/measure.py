@@ -59,6 +59,7 @@ class TrackedPair(NamedTuple):
     similarity: np.ndarray  # (3, 3)
     inliers: int  # How many strong keypoints followed the first fit of it.
     connected: bool  # False across a cut.
+    is_banded: bool = False  # If so, both frames' features are without the bands.
     # (N,): which tracks lie on the background, if a large subject misled the first fit.
     background: np.ndarray | None = None
     subject: np.ndarray | None = None  # Then also (H / stride, W / stride): that subject's cells.
@@ -118,7 +119,7 @@ def track_pair(reference: Features, neighbor: Features, config: Config) -> Track
         clean = _track_camera(clean_reference, clean_neighbor)
         pictures = (reference.gray.image, neighbor.gray.image)
         if clean.connected and banding.is_banded(*pictures, clean.similarity, axis):
-            return clean
+            return clean._replace(is_banded=True)
     return _track_camera(reference, neighbor)
 
 

@@ -54,6 +54,7 @@ class _Described(NamedTuple):
 class _Pair(NamedTuple):
     measured: AlignerInput
     subject: np.ndarray  # As in `FrameMotion`.
+    is_banded: bool
 
 
 def analyze(records: Iterable[FrameRecord], clip: Clip, controls: Controls) -> Records:
@@ -109,7 +110,7 @@ def find_motion(
         subject = no_subject
         if pair.subject is not None:
             subject = np.pad(pair.subject, canvas.pad // canvas.stride)
-        return _Pair(measured, subject), [measured]
+        return _Pair(measured, subject, pair.is_banded), [measured]
 
     def aligned(ends: Iterator[tuple[_Described, _Described]]) -> Iterator[tuple[_Pair, Any]]:
         tracked = follow_background(parallel_map(track, ends, _WORKERS, _AHEAD), canvas)
@@ -131,7 +132,9 @@ def find_motion(
     for (earlier, later), (pair, (flows,)) in zip_results(aligned, itertools.pairwise(described)):
         link = PairMotion(flows, pair.measured.similarities, pair.measured.connected)
         link = link if link.connected else cut
-        yield frame_motion(later, later.time - earlier.time, link, pair.subject)
+        motion = frame_motion(later, later.time - earlier.time, link, pair.subject)
+        # Flicker bands would mislead registration, so a tripod then goes by the link alone.
+        yield motion._replace(picture=None) if pair.is_banded else motion
 
 
 def pair_flows(pair: AlignerInput, variables: Variables, canvas: Canvas, config: Config) -> Array:

@@ -38,10 +38,8 @@ def stabilize(motions: Iterable[FrameMotion], canvas: Canvas, model: Model) -> I
             view, dragged = _limit(_advance(view, frame, canvas), canvas)
             if held is not None:
                 held = _advance(held, frame, canvas)
-            if held is None or _is_dragged_away(view, held, canvas):
-                held, is_new = view, True
-            else:
-                is_new = False
+            is_new = held is None or _is_dragged_away(view, held, canvas)
+            held = view if held is None or is_new else held
             hold = Hold(_warp(held, frame, canvas), is_new)
             yield Move(_warp(view, frame, canvas), dragged, hold=hold)
 

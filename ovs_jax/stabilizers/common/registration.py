@@ -40,6 +40,7 @@ _BEND_REACH = 0.7  # From the centre, as a share of each side. Beyond that the b
 _CORNERS = 500  # Over the whole plate.
 _TRUSTED_AGE = 30  # Frames. A corner counts by its age on the plate, up to this.
 _MIN_INLIERS = 12
+_MAX_TOLERANCE = 1.5  # Pixels. Tracks that scatter more have not found the scenery.
 # A new plate starts once the camera has shifted by this share of the frame's shorter side, or has
 # zoomed and rolled by this much, in the log of the zoom and in radians.
 _MAX_STRAY = 0.6
@@ -157,7 +158,8 @@ def _find_pose(plate: Plate, picture: View, guess: Pose, canvas: Canvas) -> Pose
     points = as_complex(tracks.points) - origin
     targets = as_complex(tracks.targets) - origin
     background = widest_motion(points, targets, trust, np.eye(3))
-    if trust @ (background.errors < 2 * background.tolerance) < _MIN_INLIERS:
+    inliers = trust @ (background.errors < 2 * background.tolerance)
+    if inliers < _MIN_INLIERS or background.tolerance > _MAX_TOLERANCE:
         return None
     pose = guess._replace(
         scale_rotation=guess.scale_rotation * background.scale_rotation,
