@@ -78,7 +78,7 @@ def test_bare_and_translucent_text_is_not_copied_into_the_border(opacity):
 
 
 def test_a_tripod_forgets_text_that_it_saw_before_the_camera_moved():
-    camera = np.concatenate([[(-14, -9)] * 24, np.add(jolts(12), (14, 18))])
+    camera = np.concatenate([[(-14, -9)] * 24, np.add(jolts(24), (14, 9))])
     gray = np.repeat(WORLD[..., 1:2], 3, axis=-1)
     frames = with_text(np.stack([through_window(gray, jolt) for jolt in camera]), 1)
     output = ovs_jax.stabilize(frames, preset="fast", tripod=True)
