@@ -152,6 +152,9 @@ class StabilizerConfig:
     # Wobble is removed on a mesh with `cells` along a square frame, blurred over `stiffness` cells.
     cells: int = at_least(2, default=30, most=240)
     stiffness: float = at_least(0.1, default=1.5)
+    # Whether `dense` steers the view away from a doubtful border, and how far it may zoom to do so.
+    steering: bool = True
+    max_zoom: float = at_least(1, default=1.05, most=1.25)
     network: SmootherConfig = field(default_factory=SmootherConfig)
 
     @property

@@ -82,6 +82,11 @@ class Canvas:
         """The grid's (rows, columns)."""
         return self.padded_size[0] // self.stride, self.padded_size[1] // self.stride
 
+    @property
+    def perimeter_per_area(self) -> float:
+        """The share of the picture that a border one pixel deep takes up."""
+        return 2 * (self.width + self.height) / (self.width * self.height)
+
     def mesh_spacing(self, cells: int = 30) -> int:
         """Returns the pixels between the vertices of a mesh with `cells` along a square picture."""
         return max(round(math.sqrt(self.height * self.width) / cells), 4)

@@ -69,6 +69,7 @@ class FrameMotion(NamedTuple):
 
     interval: np.ndarray  # (): seconds since the frame before.
     link: PairMotion
+    detail: np.ndarray | None = None  # From `motion.detail`. Without it, doubt is not estimated.
     # On the canvas's grid, (rows, columns): a large subject in the frame before, if there is one.
     subject: np.ndarray | None = None
     # Only for `tripod`: the frame at the analysis size, without padding, in 8-bit grey (H, W). Its
@@ -89,4 +90,6 @@ class Move(NamedTuple):
     # A mesh (rows, columns, 2) from output to input, in shares of the frame's width and height.
     warp: np.ndarray
     eased: bool = False  # Whether it smoothed less than was asked, to keep the border fillable.
+    doubt: np.ndarray | None = None  # Around the input frame, as `FrameGeometry` has it.
+    zoom: float = 1.0  # The factor in the warp that serves to hide the border.
     hold: Hold | None = None  # A stabiliser gives one for every frame, or for none.

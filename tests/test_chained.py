@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ovs_jax.chained import follow
+from ovs_jax.chained import follow, seams
 from ovs_jax.chained.layout import plane_layouts
 from ovs_jax.chained.picture_cues import picture_cues
 from ovs_jax.chained.tiles import TileSources, mix_tiles
@@ -16,6 +16,7 @@ from ovs_jax.types import PairMotion
 
 CANVAS = Canvas(64, 64, pad=8, stride=4)
 follow_points = jax.jit(follow.follow_points, static_argnums=(3, 4))
+corner_colors = jax.jit(seams.corner_colors, static_argnums=3)
 
 
 def similarity(zoom=1.0, shift=(0, 0)):
@@ -130,3 +131,26 @@ def test_a_tile_is_the_weighted_mean_of_the_sources_that_see_it():
     np.testing.assert_allclose(mean[2], 0 + 5, atol=0.5)  # The nearer source's edge.
     assert is_seen[:2].all()
     assert not is_seen[2].any()
+
+
+def test_tiles_with_different_sources_are_offset_to_one_color_at_their_corner():
+    thumbnails = np.stack([np.full((*CANVAS.size, 1), level, np.uint8) for level in (100, 200)])
+    window = FrameWindow(None, Thumbnails((thumbnails,), ()), peak=255, center=0)
+    points = np.full((4, 2, 2), 30, np.float32)
+    sources = TileSources(
+        slot=np.array([[0, 1]]),
+        displacement=np.zeros((1, 4, 2, 2), np.float32),
+        weight=np.ones((1, 4, 2)),
+        offset=np.zeros((1, 9, 2, 1)),
+        gain=None,
+        falloff=None,
+    )
+    # The two tiles lie side by side, in a grid of 2 × 3 corners.
+    entries = np.arange(4)[:, None], np.array([[0, 1], [1, 2], [3, 4], [4, 5]])
+    colors = np.zeros((4, 6, 1))
+    colors[entries] = corner_colors(window, sources, points, CANVAS)
+
+    matched = seams.with_offset(sources, seams.offsets_to_mean(colors, colors > 0)[entries])
+
+    levels = 255 * corner_colors(window, matched, points, CANVAS)[..., 0]
+    np.testing.assert_allclose(levels, [[100, 150], [150, 200], [100, 150], [150, 200]], atol=1e-3)

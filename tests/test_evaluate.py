@@ -272,3 +272,5 @@ def test_the_benchmark_runs_beside_vidstab(nus, capsys):
     assert label == "mean"
     assert float(cropping) == pytest.approx(1, abs=0.01)
     assert float(jitter_over_vidstab) < 0.45
+    spoiled_percent = last_row.split()[-1]
+    assert float(spoiled_percent) < 10

@@ -6,6 +6,7 @@ import pytest
 
 from ovs_jax.data.scenes import make_scene
 from ovs_jax.evaluation.true_border import border_scores, true_border
+from ovs_jax.metrics.faults import faulty_pixels
 from ovs_jax.metrics.scores import score
 from ovs_jax.metrics.similarity import psnr, ssim_map
 from ovs_jax.weights.load import load_model
@@ -105,6 +106,24 @@ def test_border_scores_of_a_known_error(frames):
     assert scores["psnr"] == pytest.approx(psnr(12.5), abs=0.01)
     assert scores["flicker"] == pytest.approx(5, abs=0.01)
     assert scores["border_sharpness"] == pytest.approx(1, abs=0.01)
+
+
+def test_a_fault_is_wrong_content_or_lost_detail_and_not_a_small_shift():
+    blocks = np.random.default_rng(0).integers(0, 256, (20, 20, 1), np.uint8)
+    truth = blocks.repeat(4, 0).repeat(4, 1).repeat(3, 2)
+    scored = np.zeros((80, 80), bool)
+    scored[10:70, 10:40] = True
+
+    def faulty_share(output, truth=truth, scored=scored):
+        return faulty_pixels(output, truth, scored).sum() / scored.sum()
+
+    assert faulty_share(np.roll(truth, (2, -2), (0, 1))) == 0
+    assert faulty_share(np.roll(truth, 8, 1)) > 0.9
+    assert faulty_share(np.where(scored[..., None], truth, 255 - truth)) == 0
+    faint = truth // 4  # No mush of it is 25 levels off.
+    assert faulty_share(faint + 20, faint) == 0
+    assert faulty_share(cv2.blur(faint, (25, 1)), faint) > 0.5
+    assert faulty_share(255 - truth, scored=scored & (np.arange(80) < 16)) == 0  # Half a window.
 
 
 def test_ssim_of_flat_pictures_is_its_luminance_term():

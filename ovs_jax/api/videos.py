@@ -43,7 +43,7 @@ Progress = Callable[[float, int | None], None]
 
 
 class Summary(NamedTuple):
-    """What a run wrote. Only `stabilize_video` gives the last three.
+    """What a run wrote. Only `stabilize_video` gives the last five.
 
     Attributes:
         frames: How many there are.
@@ -52,6 +52,8 @@ class Summary(NamedTuple):
         shake_removed: The share of the shake that is gone, by the pipeline's own measurement of the
             motion. It is None if there was no shake.
         eased: From when to when smoothing eased off, in seconds of the output.
+        doubtful: From when to when the border may show a fault, likewise.
+        zoom: The greatest zoom that hid a border. It is 1 if there was none.
     """
 
     frames: int
@@ -59,6 +61,8 @@ class Summary(NamedTuple):
     synthesized: float | None = None
     shake_removed: float | None = None
     eased: tuple[tuple[float, float], ...] = ()
+    doubtful: tuple[tuple[float, float], ...] = ()
+    zoom: float = 1.0
 
 
 def stabilize_video(
@@ -118,6 +122,8 @@ def stabilize_video(
         synthesized=journal.synthesized(),
         shake_removed=journal.shake_removed(),
         eased=tuple(journal.eased()),
+        doubtful=tuple(journal.doubtful()),
+        zoom=journal.zoom(),
     )
 
 

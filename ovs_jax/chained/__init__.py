@@ -22,6 +22,7 @@ describes the method. The modules, in reading order:
     interpolation     Linear interpolation, as constant matrices.
     layout            The output's tiles, and the point of the input that each pixel shows.
     tiles             Mixes a tile's sources at each of its pixels.
+    seams             Matches the colours of the tiles that meet at a corner.
     reference_pixels  Draws the part of the output that the reference itself saw.
     draw              Draws an output frame: the reference, then the border's tiles.
 """

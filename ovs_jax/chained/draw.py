@@ -13,7 +13,8 @@ from jax import Array
 from ovs_jax.chained.layout import PlaneLayout, Points, in_plane_order, shown_by_tiles
 from ovs_jax.chained.plan import BorderPlan
 from ovs_jax.chained.reference_pixels import draw_reference
-from ovs_jax.chained.tiles import mix_tiles, tile_sources
+from ovs_jax.chained.seams import corner_colors, offsets_to_mean, with_offset
+from ovs_jax.chained.tiles import TileSources, mix_tiles, tile_sources
 from ovs_jax.chained.window import FrameWindow
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
@@ -25,6 +26,7 @@ from ovs_jax.runtime.jit import compiled
 Drawn = tuple[list[Array], Array]
 
 _TILES_PER_BATCH = 32
+_CORNERS = np.arange(4)[:, None]  # Those of a tile, in the order of tiles.py.
 # From a tile's row and column to those of its four corners, (4, 1).
 _CORNER_ROWS = np.array([[0], [0], [1], [1]])
 _CORNER_COLUMNS = np.array([[0], [1], [0], [1]])
@@ -59,15 +61,34 @@ def draw(
     chex.assert_shape(blacks, (len(rings),))
     single_batch = layouts[0].single_batch
     batch_size = len(border.tiles) if single_batch else _TILES_PER_BATCH
+    batch_count = 1 if single_batch else -(-border.tile_count // batch_size)
 
-    def draw_batch(batch: Array, drawn: Drawn) -> Drawn:
-        """Draws one batch of the border's tiles. The last tile repeats to fill the last batch."""
-        planes = list(drawn[0])
-        unseen = drawn[1]
+    @jax.jit  # So that both loops share one trace.
+    def read_batch(batch: Array) -> tuple[Array, Array, Array, TileSources]:
+        """Returns a batch's rows, columns, corners and sources, filled up by its last tile."""
         in_border = jnp.minimum(batch * batch_size + np.arange(batch_size), border.tile_count - 1)
         row, column = jnp.divmod(border.tiles[in_border], layouts[0].tiles[1])
         corner_index = border.corner_index[row + _CORNER_ROWS, column + _CORNER_COLUMNS]
         sources = tile_sources(window, border.corners, corner_index, canvas, config)
+        return row, column, corner_index, sources
+
+    def note_colors(batch: Array, table: Array) -> Array:
+        """Writes the colours at a batch's corners, each followed by a 1, into the table."""
+        _, _, corner_index, sources = read_batch(batch)
+        colors = corner_colors(window, sources, border.corners.tracks[corner_index, :2], canvas)
+        entries = jnp.concatenate([colors, jnp.ones_like(colors[..., :1])], -1)
+        return table.at[_CORNERS, corner_index].set(entries)
+
+    table = jnp.zeros((4, len(border.corners.tracks), len(rings) + 1))
+    table = jax.lax.fori_loop(0, batch_count, note_colors, table)
+    seam_offsets = offsets_to_mean(table[..., :-1], table[..., -1:])
+
+    def draw_batch(batch: Array, drawn: Drawn) -> Drawn:
+        """Draws one batch of the border's tiles."""
+        planes = list(drawn[0])
+        unseen = drawn[1]
+        row, column, corner_index, sources = read_batch(batch)
+        sources = with_offset(sources, seam_offsets[_CORNERS, corner_index])
         for layout, layout_rows in zip(layouts, key_rows, strict=True):
             points = _tile_points(layout_rows, row, column, layout)
             means, is_seen = mix_tiles(rings, points, sources, layout)
@@ -90,7 +111,6 @@ def draw(
     ]
     planes = in_plane_order(layouts, by_layout)
     unseen = jnp.zeros(planes[0].shape, bool)
-    batch_count = 1 if single_batch else -(-border.tile_count // batch_size)
     return jax.lax.fori_loop(0, batch_count, draw_batch, (planes, unseen))
 
 

@@ -152,9 +152,7 @@ def _votes(
 ) -> Array:
     """Returns the adjusted source weights (sources, corners), by which tiles choose sources."""
     depth = depth_past_reference(sources.position, points, canvas)
-    if adjustment.falloff is not None:
-        depth = jnp.where(depth < 0, depth * adjustment.falloff, depth)
-    weight = sources.weight * visibility(depth)
+    weight = sources.weight * visibility(depth, adjustment.falloff)
     if adjustment.weight_factor is not None:
         weight *= adjustment.weight_factor
     return jax.lax.stop_gradient(normalize_weights(weight))

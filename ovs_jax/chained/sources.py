@@ -90,13 +90,15 @@ def gather_sources(values: Array, frame: Array) -> Array:
     return cpu_fusion_barrier(take_rows, values.reshape(-1, *values.shape[2:]), index)
 
 
-def visibility(depth: Array) -> Array:
+def visibility(depth: Array, falloff: Array | None = None) -> Array:
     """Returns the factor on a source's weight at `depth` analysis pixels inside the source's edge.
 
     It fades towards the edge, so that sources hand over smoothly. Outside, it falls steeply but
     never to zero. So a pixel that no frame saw takes the edge of the frame that came nearest,
-    which is OVS*'s fill.
+    which is OVS*'s fill. A `falloff` multiplies the distances outside.
     """
+    if falloff is not None:
+        depth = jnp.where(depth < 0, depth * falloff, depth)
     inside = clamp(_EDGE_VISIBILITY + depth / _FADE_DEPTH, 0, 1)
     outside = _EDGE_VISIBILITY / (1 - 2 * clamp(depth, -_FALLOFF_LIMIT, 0)) ** _FALLOFF_POWER
     return jnp.where(depth >= 0, inside, outside)

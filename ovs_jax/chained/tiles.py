@@ -196,9 +196,8 @@ def _place_in_sources(
     y = points[1] + _to_pixels(sources.displacement[..., 1] * height, layout)
     depth = jax.lax.stop_gradient(depth_inside(jnp.stack([x, y], -1), *layout.size))
     depth *= layout.analysis_scale
-    if sources.falloff is not None:
-        depth *= jnp.where(depth < 0, _to_pixels(sources.falloff, layout), 1)
-    weight = _to_pixels(sources.weight, layout) * visibility(depth)
+    falloff = None if sources.falloff is None else _to_pixels(sources.falloff, layout)
+    weight = _to_pixels(sources.weight, layout) * visibility(depth, falloff)
     return x, y, jnp.where(depth >= 0, weight, -weight)
 
 

@@ -63,6 +63,7 @@ def _build_parser() -> argparse.ArgumentParser:
     checkpoints = "Table 6: workdirs or weights files, a row each"
     add_list("--checkpoints", type=Path, metavar="PATH", help=checkpoints)
     add("--true_border", action="store_true", help="add the true-border test, with flicker")
+    add("--spoiled", action="store_true", help="add the share of frames with a visible fault")
     deepstab = "Table 2's PSNR and SSIM, on DeepStab or any folder of videos"
     add("--deepstab_dir", type=Path, metavar="DIR", help=deepstab)
     pairs = "crops from that folder (default: 64)"

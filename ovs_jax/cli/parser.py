@@ -84,6 +84,8 @@ def _add_stabilize(subparsers: Any) -> None:
     add("--border", choices=("synthesize", "crop", "black"), help="default: synthesize")
     max_zoom = "hide the border by zooming, up to Z (e.g. 1.05); fill the rest"
     add("--max-zoom", type=float, metavar="Z", help=max_zoom)
+    steering = "do not steer or zoom away from a border that may show a fault"
+    add("--no-steering", dest="steering", action="store_false", default=None, help=steering)
 
     add = parser.add_argument_group("trying and inspecting").add_argument
     start = "only the part from here: seconds, M:SS or H:MM:SS"

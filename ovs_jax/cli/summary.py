@@ -5,6 +5,7 @@ from typing import Any
 from ovs_jax.errors import printable
 
 _MOST_STRETCHES = 6  # Those listed one by one.
+_LEAST_ZOOM = 1.001  # A smaller one is not mentioned.
 
 
 def summary_in_words(facts: dict[str, Any]) -> str:
@@ -22,6 +23,11 @@ def summary_in_words(facts: dict[str, Any]) -> str:
     lines.append(f"{shake}; {synthesized}; no frame saw {facts['unseen']:.2%}.")
     if facts["eased"]:
         lines.append(f"Smoothing eased off at {_stretches_in_words(facts['eased'])}.")
+    if facts["zoom"] >= _LEAST_ZOOM:
+        lines.append(f"Zoomed in by up to {facts['zoom'] - 1:.1%}.")
+    if facts["doubtful"]:
+        places = "--view tint marks the places"
+        lines.append(f"Check the border at {_stretches_in_words(facts['doubtful'])}; {places}.")
     return "\n  ".join(lines)
 
 

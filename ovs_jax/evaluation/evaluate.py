@@ -47,6 +47,7 @@ class Evaluation:
     ablations: list[str]
     checkpoints: list[Path]
     true_border: bool
+    spoiled: bool
     deepstab_dir: Path | None
     validation_pairs: int
 
@@ -102,6 +103,8 @@ def _choose_methods(job: Evaluation, model: Model, clips: Sequence[EvaluationCli
     rows += methods.checkpoint_rows(model, job.preset, job.checkpoints)
     if job.true_border:
         rows.append(methods.true_border_row(model))
+    if job.spoiled:
+        rows.append(methods.spoiled_row(model))
 
     names = [row.name for row in rows]
     for name in names:

@@ -25,10 +25,13 @@ ALIGNMENT = "alignment"
 ITERATIONS = "iterations"
 CHECKPOINTS = "checkpoints"
 TRUE_BORDER = "border"
+SPOILED = "spoiled"
 
 # The names of the baselines.
 INPUT = "input"
 VIDSTAB = "vid.stab"
+
+OWN_PATH = "own path"  # The name of the spoiled-frames test's row.
 
 # What a row has in place of the name of one of our pipelines.
 NO_PIPELINE = "none"
@@ -41,7 +44,7 @@ class Method:
 
     name: str
     table: str
-    kind: Literal["input", "vidstab", "peer", "host", "ovs", "true border"]
+    kind: Literal["input", "vidstab", "peer", "host", "ovs", "true border", "spoiled"]
     stabilizer: Model | None = None  # Makes the warps, unless a host gave them.
     synthesis: Model | None = None  # Fills the border.
     crop_mode: CropMode = "ovs*"
@@ -145,6 +148,11 @@ def checkpoint_rows(model: Model, preset: str | None, checkpoints: Iterable[Path
 def true_border_row(model: Model) -> Method:
     """Returns the true-border test, which gives a record for OVS* and one for each baseline."""
     return Method("true border", TRUE_BORDER, "true border", synthesis=model)
+
+
+def spoiled_row(model: Model) -> Method:
+    """Returns the spoiled-frames test, along the path of the model's own stabiliser."""
+    return Method(OWN_PATH, SPOILED, "spoiled", stabilizer=model, synthesis=model)
 
 
 def _crop_modes(name: str) -> dict[str, CropMode]:

@@ -3,15 +3,16 @@
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
-from ovs_jax.evaluation import methods, quoted, true_border
+from ovs_jax.evaluation import methods, quoted, spoiled, true_border
 from ovs_jax.evaluation.caveats import caveats
 from ovs_jax.evaluation.records import Record, has_failed
-from ovs_jax.evaluation.scope import Scope, frame_limit
+from ovs_jax.evaluation.scope import Scope, frame_limit, frames_tested
 from ovs_jax.evaluation.summary import (
     ALL_CLIPS,
     BORDER_MEASURES,
     FIVE_CATEGORY_MEAN,
     PAPER_MEASURES,
+    SPOILED_MEASURES,
     VIEWER_MEASURES,
     Mean,
 )
@@ -21,7 +22,7 @@ CropScores = Mapping[str, Mapping[str, float]]  # On validation crops, by method
 
 QUOTED_MARK = "(quoted)"
 _CLIP_MEASURES = PAPER_MEASURES + VIEWER_MEASURES
-_PERCENT_MEASURES = ("holes", "unseen", "unmatched", "untracked")
+_PERCENT_MEASURES = ("holes", "unseen", "unmatched", "untracked", *SPOILED_MEASURES)
 _TWO_DECIMAL_MEASURES = ("psnr", "sway", "flicker")
 
 _QUOTED_NOTE = (
@@ -63,29 +64,33 @@ def overview_tables(
         (_checkpoints_table(means), methods.CHECKPOINTS),
     ]
     tables = [_captioned(table, scope, caveats(records, kind)) for table, kind in tables_of_means]
-    tables.append(_captioned(_true_border_table(means), _true_border_scope(scope)))
+    tables.append(_captioned(_true_border_table(means), _limited(scope, true_border.FRAMES)))
+    tables.append(_captioned(_spoiled_table(means), _limited(scope, spoiled.FRAMES)))
     tables.append(_captioned(_failures_table(records), scope))
     return [table for table in tables if table.rows]
 
 
 def per_clip_tables(records: Sequence[Record], scope: Scope) -> list[Table]:
     """Returns the tables that have a row for each record, leaving out the empty ones."""
-    stabilized = [record for record in records if record["table"] != methods.TRUE_BORDER]
     borders = [record for record in records if record["table"] == methods.TRUE_BORDER]
+    own_paths = [record for record in records if record["table"] == methods.SPOILED]
     labels = ["category", "clip"]
-    clips_table = _records_table("Each clip", stabilized, labels, _CLIP_MEASURES)
+    clips_table = _records_table("Each clip", _whole_clips(records), labels, _CLIP_MEASURES)
     borders_table = _records_table("Each clip's true border", borders, labels, BORDER_MEASURES)
+    spoiled_table = _records_table(
+        "Each clip's spoiled frames", own_paths, labels, SPOILED_MEASURES
+    )
     tables = [
         _captioned(clips_table, scope, caveats(records, methods.MAIN)),
-        _captioned(borders_table, _true_border_scope(scope)),
+        _captioned(borders_table, _limited(scope, true_border.FRAMES)),
+        _captioned(spoiled_table, _limited(scope, spoiled.FRAMES)),
     ]
     return [table for table in tables if table.rows]
 
 
 def single_clip_table(records: Sequence[Record]) -> Table:
-    """Returns an untitled table of one clip's records, without those of the true-border test."""
-    stabilized = [record for record in records if record["table"] != methods.TRUE_BORDER]
-    table = _records_table("", stabilized, [], _CLIP_MEASURES)
+    """Returns an untitled table of one clip's records, without the tests that hide a rim."""
+    table = _records_table("", _whole_clips(records), [], _CLIP_MEASURES)
     return table._replace(notes=tuple(caveats(records, methods.MAIN)))
 
 
@@ -95,8 +100,14 @@ def _captioned(table: Table, scope: Scope, last_notes: Sequence[str] = ()) -> Ta
     return table._replace(title=scope.title(table.title), notes=notes)
 
 
-def _true_border_scope(scope: Scope) -> Scope:
-    return scope._replace(max_frames=true_border.frames_tested(scope.max_frames))
+def _limited(scope: Scope, most_frames: int) -> Scope:
+    return scope._replace(max_frames=frames_tested(scope.max_frames, most_frames))
+
+
+def _whole_clips(records: Sequence[Record]) -> list[Record]:
+    """Leaves out the records of the tests that hide a rim."""
+    hides_a_rim = (methods.TRUE_BORDER, methods.SPOILED)
+    return [record for record in records if record["table"] not in hides_a_rim]
 
 
 def _all_clips_table(means: Sequence[Mean]) -> Table:
@@ -158,6 +169,11 @@ def _true_border_table(means: Sequence[Mean]) -> Table:
     title = "The true-border test"
     rows = _select(means, methods.TRUE_BORDER)
     return _means_table(title, "true-border", rows, BORDER_MEASURES, [_SPREAD_NOTE])
+
+
+def _spoiled_table(means: Sequence[Mean]) -> Table:
+    rows = _select(means, methods.SPOILED)
+    return _means_table("Spoiled frames", "spoiled", rows, SPOILED_MEASURES, [_SPREAD_NOTE])
 
 
 def _failures_table(records: Sequence[Record]) -> Table:

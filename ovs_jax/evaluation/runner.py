@@ -132,6 +132,8 @@ class _ClipRunner:
             return [self._scorer.score_input()]
         if method.kind == "true border":
             return self._scorer.score_true_border(method)
+        if method.kind == "spoiled":
+            return [self._scorer.score_spoiled(method)]
         worst_frames = self._input_scores()[0]["view"]["worst"]
         return [self._scorer.score_result(method, worst_frames)]
 

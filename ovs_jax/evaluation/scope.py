@@ -34,6 +34,11 @@ def pipeline_name(preset: str | None, weights: Path | None) -> str:
     return f"{preset} with {weights}" if preset else str(weights)
 
 
+def frames_tested(max_frames: int | None, most: int) -> int:
+    """Returns how many frames a test that takes at most `most` reads, under a user's own limit."""
+    return min(max_frames or most, most)
+
+
 def frame_limit(max_frames: int | None) -> str:
     """Returns "all", or words such as "first 150"."""
     return "all" if max_frames is None else f"first {max_frames}"

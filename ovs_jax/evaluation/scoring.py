@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from ovs_jax.errors import InputError
-from ovs_jax.evaluation import views
+from ovs_jax.evaluation import spoiled, true_border, views
 from ovs_jax.evaluation.dataset import EvaluationClip, is_warp_file
 from ovs_jax.evaluation.hosts import open_host_warps
 from ovs_jax.evaluation.methods import NO_PIPELINE, Method
 from ovs_jax.evaluation.records import Record
+from ovs_jax.evaluation.scope import frames_tested
 from ovs_jax.evaluation.score_files import require_undamaged
-from ovs_jax.evaluation.true_border import OVS_STAR, frames_tested, true_border
 from ovs_jax.evaluation.variants import Border, Variants
 from ovs_jax.evaluation.vidstab import vidstab_frames
 from ovs_jax.frames import rgb_clip
@@ -76,15 +76,22 @@ class ClipScorer:
     def score_true_border(self, method: Method) -> list[Record]:
         """Runs the true-border test, whose records name their methods themselves."""
         assert method.synthesis
-        max_frames = frames_tested(self._max_frames)
+        max_frames = frames_tested(self._max_frames, true_border.FRAMES)
         frames = np.stack(list(self._read(self._clip.path, max_frames)))
         records = []
-        for name, scores in true_border(frames, method.synthesis).items():
+        for name, scores in true_border.true_border(frames, method.synthesis).items():
             labels = {"method": name, "max_frames": max_frames}
-            if name != OVS_STAR:
+            if name != true_border.OVS_STAR:
                 labels["pipeline"] = NO_PIPELINE
             records.append({**labels, **scores})
         return records
+
+    def score_spoiled(self, method: Method) -> Record:
+        """Runs the spoiled-frames test."""
+        assert method.synthesis
+        max_frames = frames_tested(self._max_frames, spoiled.FRAMES)
+        frames = np.stack(list(self._read(self._clip.path, max_frames)))
+        return {"max_frames": max_frames, **spoiled.spoiled_frames(frames, method.synthesis)}
 
     def _score(self, frames: _Frames, timing: Timing | None, worst: Mapping[str, int]) -> Record:
         """Scores output frames, adding the share that no frame saw if they come with borders."""

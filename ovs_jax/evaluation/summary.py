@@ -11,7 +11,14 @@ from ovs_jax.evaluation.records import Record, clip_key, has_failed
 PAPER_MEASURES = ("cropping", "distortion", "stability")
 VIEWER_MEASURES = ("jitter", "sway", "sharpness", "holes", "unseen", "unmatched", "untracked")
 BORDER_MEASURES = ("psnr", "ssim", "flicker", "border_sharpness")
-_AVERAGED_MEASURES = (*PAPER_MEASURES, "stability_mean", *VIEWER_MEASURES, *BORDER_MEASURES)
+SPOILED_MEASURES = ("spoiled", "doubtful", "unlisted")
+_AVERAGED_MEASURES = (
+    *PAPER_MEASURES,
+    "stability_mean",
+    *VIEWER_MEASURES,
+    *BORDER_MEASURES,
+    *SPOILED_MEASURES,
+)
 
 # What a mean can be over, besides one category.
 ALL_CLIPS = "all clips"

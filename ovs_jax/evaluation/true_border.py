@@ -26,16 +26,11 @@ REPLICATE = "replicate"
 MOSAIC = "mosaic"
 
 FRAMES = 90  # Callers test at most this many frames of a clip.
-_RIM = 40  # Pixels hidden on every side.
-_MIN_SIDE = 2 * _RIM + 32  # Pixels.
+_RIM = (40, 40)  # Pixels hidden at the left and right, and at the top and bottom.
+_LEAST_VISIBLE = 32  # Pixels along each side.
 _SMOOTHING_SIGMA = 12  # Frames.
 _MOSAIC_RADIUS = 15  # Frames on either side.
 _MAX_REMAP_POINTS = 30000  # `cv2.remap` refuses a map with a side of 32767 or more.
-
-
-def frames_tested(max_frames: int | None) -> int:
-    """Returns the most frames of a clip that are tested, under a user's own limit."""
-    return min(max_frames or FRAMES, FRAMES)
 
 
 def true_border(frames: np.ndarray, model: Model) -> dict[str, Scores]:
@@ -53,10 +48,7 @@ def true_borders(frames: np.ndarray, models: Mapping[str, Model]) -> dict[str, S
     Returns:
         The `border_scores` of "replicate", of "mosaic", and of each model under its name.
     """
-    full_size = frames.shape[1:3]
-    if min(full_size) < _MIN_SIDE:
-        raise InputError(f"the true-border test needs frames of at least {_MIN_SIDE} pixels a side")
-    visible = np.ascontiguousarray(frames[:, _RIM:-_RIM, _RIM:-_RIM])
+    visible = hide_rim(frames, _RIM)
     visible_size = visible.shape[1:3]
     similarities, homographies = _pair_motions(visible)
     warps = _stabilizing_warps(similarities, visible_size)
@@ -71,10 +63,39 @@ def true_borders(frames: np.ndarray, models: Mapping[str, Model]) -> dict[str, S
     truths = []
     masks = []
     for frame, warp in zip(frames, warps, strict=True):
-        full_frame_warp = warp + _RIM
-        truths.append(_remap(frame, full_frame_warp))
-        masks.append(~_inside(warp, visible_size) & _inside(full_frame_warp, full_size))
+        truth, mask = true_frame(frame, warp, _RIM)
+        truths.append(truth)
+        masks.append(mask)
     return {name: border_scores(output, truths, masks) for name, output in outputs.items()}
+
+
+def hide_rim(frames: np.ndarray, rim: tuple[int, int]) -> np.ndarray:
+    """Cuts a rim of (x, y) pixels off each side of frames (frames, height, width, 3)."""
+    rim_x, rim_y = rim
+    visible = frames[:, rim_y:-rim_y, rim_x:-rim_x]
+    if min(visible.shape[1:3]) < _LEAST_VISIBLE:
+        least = f"{2 * rim_x + _LEAST_VISIBLE}x{2 * rim_y + _LEAST_VISIBLE}"
+        raise InputError(f"a test that hides a rim needs frames of at least {least} pixels")
+    return np.ascontiguousarray(visible)
+
+
+def true_frame(
+    frame: np.ndarray, warp: np.ndarray, rim: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Applies the warp of a frame without its rim to the whole frame.
+
+    Args:
+        frame: (whole height, whole width, 3).
+        warp: (height, width, 2), in the pixels of what `hide_rim` leaves.
+        rim: The (x, y) pixels that were hidden.
+
+    Returns:
+        What the output should show (height, width, 3), and the mask (height, width) of its pixels
+        that lie in the rim.
+    """
+    in_whole_frame = warp + np.array(rim, np.float32)
+    is_in_rim = ~_inside(warp, warp.shape[:2]) & _inside(in_whole_frame, frame.shape[:2])
+    return _remap(frame, in_whole_frame), is_in_rim
 
 
 def border_scores(

@@ -17,6 +17,7 @@ from ovs_jax.config import Config
 from ovs_jax.errors import InputError
 from ovs_jax.frames import Clip, Frame, Levels
 from ovs_jax.geometry import Canvas
+from ovs_jax.motion.detail import measure_detail
 from ovs_jax.motion.dis import Gray
 from ovs_jax.motion.measure import (
     AlignerInput,
@@ -48,6 +49,7 @@ class _Described(NamedTuple):
 
     time: float
     features: Features
+    detail: np.ndarray
     overlay: np.ndarray | None = None
 
 
@@ -99,7 +101,8 @@ def find_motion(
 
     def describe(frame: Frame) -> _Described:
         rgb = to_rgb(thumbnail(frame.planes, canvas.size), levels)
-        return _Described(frame.time, extract_features(rgb, canvas, model.config, usable=usable))
+        features = extract_features(rgb, canvas, model.config, usable=usable)
+        return _Described(frame.time, features, measure_detail(features.gray.image, canvas))
 
     def track(ends: tuple[_Described, _Described]) -> TrackedPair:
         earlier, later = ends
@@ -123,7 +126,7 @@ def find_motion(
         gray = frame.features.gray
         picture = View(gray.image, gray.mask) if with_pictures else None  # type: ignore[arg-type]
         link = link._replace(overlay=frame.overlay)
-        return FrameMotion(np.array(interval, np.float32), link, subject, picture)
+        return FrameMotion(np.array(interval, np.float32), link, frame.detail, subject, picture)
 
     # OpenCV describes each frame and measures each pair, on the host. JAX then aligns the pair.
     described = _with_overlays(parallel_map(describe, frames, _WORKERS, _AHEAD), canvas)

@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     tripod: bool | None
     border: Literal["synthesize", "crop", "black"] | None
     max_zoom: float | None
+    steering: bool | None
     ignore: Any
     view: Literal["compare", "tint", "mask"] | None
 
@@ -92,6 +93,12 @@ def _stabilizer_settings(given: dict[str, Any]) -> dict[str, Any]:
         if option.startswith("smoothing"):
             seconds = check_number(option, value, 0, MOST_SMOOTHING)
             settings[f"stabilizer.{option.removeprefix('smoothing_')}"] = seconds
+    if "steering" in given:
+        settings["stabilizer.steering"] = given["steering"]
+    elif given.get("border") == "crop":  # It shows no border to steer away from.
+        settings["stabilizer.steering"] = False
+    if "max_zoom" in given:  # The user's zoom is then the only one.
+        settings["stabilizer.max_zoom"] = 1
     return settings
 
 

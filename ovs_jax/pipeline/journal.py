@@ -1,11 +1,13 @@
 """What stabilising did to a clip, for its summary and its plot: a few numbers for each frame."""
 
 import array
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ovs_jax.pipeline.bars import Bars
+from ovs_jax.pipeline.doubtful import is_doubtful
 from ovs_jax.pipeline.record import FrameRecord
 from ovs_jax.stabilizers.common.camera import camera_motion
 from ovs_jax.stabilizers.common.coordinates import as_complex, vertices
@@ -18,6 +20,8 @@ _ROW = np.dtype(
         ("connected", float),
         ("eased", float),
         ("synthesized", float),
+        ("doubtful", float),
+        ("zoom", float),
         ("picture_motion", float, 3),  # The change of pose since the frame before.
         ("correction", float, 3),  # The pose that the warp adds.
     ]
@@ -59,6 +63,7 @@ class Journal:
         connected = float(record.motion.link.connected)
         synthesized = outside(warp, _COVERAGE_GRID).mean()
         self._numbers.extend((interval, connected, record.move.eased, synthesized))
+        self._numbers.extend((is_doubtful(record.move, canvas), record.move.zoom))
         self._numbers.extend((*picture_motion, *correction))
         if self.warps is not None:
             self.warps.append((record.bars, warp))
@@ -89,9 +94,24 @@ class Journal:
 
     def eased(self) -> list[tuple[float, float]]:
         """Returns the stretches, in seconds, over which smoothing eased off."""
-        paths = self.paths()
-        changes = np.flatnonzero(np.diff(paths.eased, prepend=False, append=False))
-        times = paths.time.tolist()
+        return self._stretches("eased")
+
+    def doubtful(self) -> list[tuple[float, float]]:
+        """Returns the stretches with a doubtful border, in seconds, widened to milliseconds."""
+        return [
+            (math.floor(start * 1000) / 1000, math.ceil(end * 1000) / 1000)
+            for start, end in self._stretches("doubtful")
+        ]
+
+    def zoom(self) -> float:
+        """Returns the greatest zoom that hid a border."""
+        return float(self._rows()["zoom"].max())
+
+    def _stretches(self, flag: str) -> list[tuple[float, float]]:
+        """Returns the times of the first and the last frame of each run that has a flag set."""
+        rows = self._rows()
+        changes = np.flatnonzero(np.diff(rows[flag] > 0, prepend=False, append=False))
+        times = np.cumsum(rows["interval"]).tolist()
         return [(times[start], times[stop - 1]) for start, stop in changes.reshape(-1, 2)]
 
     def _rows(self) -> np.ndarray:

@@ -4,6 +4,8 @@ import numpy as np
 
 from ovs_jax.frames import Levels, Planes
 from ovs_jax.orientation import Orientation
+from ovs_jax.pipeline.doubtful import doubtful_pixels, is_doubtful
+from ovs_jax.pipeline.record import FrameRecord
 from ovs_jax.warps.meshes import outside
 
 
@@ -22,10 +24,7 @@ def paint(
     if not black and view not in ("tint", "mask"):
         return planes
     masks = {shape: outside(warp, shape) for shape in {plane.shape for plane in planes}}
-    dark = levels.black[0]
-    light = levels.peak - dark * 1.25  # Video's white is 235 where its black is 16.
-    white = (light, *levels.black[1:3]) if levels.yuv else (light,) * 3
-    magenta = (0.4 * light, 0.8 * light, 0.9 * light) if levels.yuv else (light, dark, light)
+    white, magenta, _ = _palette(levels)
 
     def paint_plane(index: int, plane: np.ndarray) -> np.ndarray:
         mask = masks[plane.shape]
@@ -38,6 +37,21 @@ def paint(
 
     colors = [paint_plane(index, plane) for index, plane in enumerate(planes[:3])]
     return (*colors, *planes[3:])
+
+
+def mark_doubt(record: FrameRecord, levels: Levels) -> FrameRecord:
+    """Turns the tint of a finished frame from magenta to yellow where its border is doubtful."""
+    if not is_doubtful(record.move, record.canvas):
+        return record
+    marked = record.with_planes(tuple(plane.copy() for plane in record.frame.planes))
+    planes = marked.picture[:3]
+    shapes = {plane.shape for plane in planes}
+    masks = {shape: doubtful_pixels(record.move, shape, record.canvas) for shape in shapes}
+    _, magenta, yellow = _palette(levels)
+    for index, plane in enumerate(planes):
+        mask = masks[plane.shape]
+        plane[mask] = np.maximum(plane[mask] + (yellow[index] - magenta[index]) / 2, 0)
+    return marked
 
 
 def beside(original: Planes, result: Planes, orientation: Orientation) -> Planes:
@@ -54,3 +68,13 @@ def beside(original: Planes, result: Planes, orientation: Orientation) -> Planes
         return np.concatenate([first_plane, second_plane], axis).take(lines, axis)
 
     return tuple(map(join, first, second))
+
+
+def _palette(levels: Levels) -> tuple[tuple[float, ...], ...]:
+    """Returns white, magenta and yellow, each as a level for every colour plane."""
+    dark = levels.black[0]
+    light = levels.peak - dark * 1.25  # Video's white is 235 where its black is 16.
+    if levels.yuv:
+        white = (light, *levels.black[1:3])
+        return white, (0.4 * light, 0.8 * light, 0.9 * light), (0.9 * light, dark, 0.62 * light)
+    return (light, light, light), (light, dark, light), (light, light, dark)

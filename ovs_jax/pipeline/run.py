@@ -9,6 +9,7 @@ from ovs_jax.pipeline.analyze import analyze
 from ovs_jax.pipeline.controls import Controls
 from ovs_jax.pipeline.decode import decode, with_pixels
 from ovs_jax.pipeline.framing import Framing
+from ovs_jax.pipeline.paint import mark_doubt
 from ovs_jax.pipeline.plates import scout_plates
 from ovs_jax.pipeline.record import Records, Stage
 from ovs_jax.pipeline.render import render, warm_up
@@ -54,6 +55,7 @@ def run_pipeline(
             if compile_early:
                 warm_up(first, clip, controls)
             records, plates = scout_plates(ahead, clip)
-            yield from render(with_pixels(records, clip), clip, controls, plates)
+            for record in render(with_pixels(records, clip), clip, controls, plates):
+                yield mark_doubt(record, clip.levels) if controls.view == "tint" else record
 
     return encode(finished_frames())

@@ -70,9 +70,11 @@ def _with_axes_swapped(model: Model) -> Model:
 def _zoom_in(part: Records, max_zoom: float) -> Records:
     """Zooms a whole part alike, so its records wait on disk until the last one is known."""
     with contextlib.closing(Spool(part)) as records:
-        shown = centered(max(least_zoom(record.move.warp, max_zoom) for record in records))
+        zoom = max(least_zoom(record.move.warp, max_zoom) for record in records)
         for record in records:
-            yield with_warp(record, zoomed(record.move.warp, shown))
+            warp = zoomed(record.move.warp, centered(zoom))
+            move = record.move._replace(warp=warp, zoom=record.move.zoom * zoom)
+            yield record._replace(move=move)
 
 
 def _on_one_mesh(records: Records) -> Records:

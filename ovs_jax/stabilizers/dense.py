@@ -1,12 +1,13 @@
 """The default stabiliser.
 
-A smooth similarity path removes sway and jitter. On top of it, each point moves to its smoothed
-trajectory, which removes the wobble of parallax and rolling shutter.
+A smooth similarity path removes sway and jitter, and is steered away from a doubtful border. On top
+of it, each point moves to its smoothed trajectory, which removes the wobble of parallax and rolling
+shutter.
 """
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import scipy
@@ -22,10 +23,12 @@ from ovs_jax.stabilizers.common.camera import (
 from ovs_jax.stabilizers.common.coordinates import edge_points
 from ovs_jax.stabilizers.common.solver import (
     LONGEST_SPAN,
+    CameraMotion,
     Correction,
     SmoothingScales,
     smooth_within_limit,
 )
+from ovs_jax.stabilizers.common.steering import AXES, UnsteeredPath, apply_steering, find_steering
 from ovs_jax.types import FrameMotion, Model, Move
 
 # The share of the picture that may be left to nearest-neighbour fill before smoothing eases off.
@@ -47,15 +50,16 @@ def stabilize(motions: Iterable[FrameMotion], canvas: Canvas, model: Model) -> I
     """
     frames, frame_interval = measure_frames(motions, canvas, model.config)
     frames = map(_without_flows, frames)
-    seconds_by_axis = model.config.stabilizer.by_axis()
+    settings = model.config.stabilizer
     spans = SmoothingScales._make(
-        min(seconds / frame_interval, LONGEST_SPAN) for seconds in seconds_by_axis
+        min(seconds / frame_interval, LONGEST_SPAN) for seconds in settings.by_axis()
     )
     kept_frames = max(math.ceil(max(spans)), 16)
     lookahead = math.ceil(4 * max(spans)) + 16
 
     planned: list[FrameGeometry] = []
     settled = Correction.none()
+    settled_steering = np.zeros((0, AXES))
     ease = np.zeros(0)
     while True:
         start = len(settled.offset)
@@ -64,20 +68,27 @@ def stabilize(motions: Iterable[FrameMotion], canvas: Canvas, model: Model) -> I
         if len(planned) == start:
             return
         ease = np.pad(ease, (0, len(planned) - len(ease)))
-        correction, ease = _plan(planned, frame_interval, spans, ease, settled, canvas)
+        camera = _camera(planned, frame_interval, canvas)
+        excess = _unseen_excess(planned, frame_interval, canvas)
+        correction, ease = smooth_within_limit(camera, spans, ease, settled, excess)
+        steering = np.zeros((len(planned), AXES))
+        if settings.steering and planned[0].doubt is not None:
+            path = UnsteeredPath(camera, correction, np.array([frame.doubt for frame in planned]))
+            steering = find_steering(path, settled_steering, settings, frame_interval, canvas)
 
         is_last_plan = len(planned) < full_length
         stop = len(planned) if is_last_plan else start + kept_frames
-        log_scale_rotation, offset = correction
+        (log_scale_rotation, offset), zoom = apply_steering(correction, steering, canvas)
         for index in range(start, stop):
-            wobble = planned[index].wobble
-            warp = similarity_warp(wobble, log_scale_rotation[index], offset[index], canvas)
-            yield Move(warp, ease[index] > _REPORTED_EASE)
+            frame = planned[index]
+            warp = similarity_warp(frame.wobble, log_scale_rotation[index], offset[index], canvas)
+            yield Move(warp, ease[index] > _REPORTED_EASE, frame.doubt, float(zoom[index]))
         if is_last_plan:
             return
 
         restart = stop - _OVERLAP
-        settled = Correction(log_scale_rotation[restart:stop], offset[restart:stop])
+        settled = Correction._make(values[restart:stop] for values in correction)
+        settled_steering = steering[restart:stop]
         planned = planned[restart:]
         ease = ease[restart:] / 2  # Planning only raises it, and the next plan may need less.
 
@@ -85,34 +96,32 @@ def stabilize(motions: Iterable[FrameMotion], canvas: Canvas, model: Model) -> I
 def _without_flows(frame: FrameGeometry) -> FrameGeometry:
     """Drops what planning does not read, since thousands of frames may be planned ahead."""
     link = frame.motion.link._replace(flows=np.zeros(0), overlay=None)
-    return frame._replace(motion=frame.motion._replace(link=link))
+    return frame._replace(motion=frame.motion._replace(link=link, detail=None))
 
 
-def _plan(
-    frames: list[FrameGeometry],
-    frame_interval: float,
-    spans: SmoothingScales,
-    ease: np.ndarray,
-    settled: Correction,
-    canvas: Canvas,
-) -> tuple[Correction, np.ndarray]:
-    """Smooths the camera's path as far as the border can be filled. See `smooth_within_limit`."""
+def _camera(frames: list[FrameGeometry], frame_interval: float, canvas: Canvas) -> CameraMotion:
+    """Returns the camera's motion into each frame, with its true interval."""
     links = [frame.motion.link for frame in frames]
     intervals = _relative_intervals(frames, frame_interval)
-    camera = camera_motion(links, canvas)._replace(interval=intervals)
+    return camera_motion(links, canvas)._replace(interval=intervals)
+
+
+def _unseen_excess(
+    frames: list[FrameGeometry], frame_interval: float, canvas: Canvas
+) -> Callable[[Correction], np.ndarray]:
+    """Returns the `excess` for `smooth_within_limit`, which limits what no frame saw."""
     coverage = np.array([frame.coverage for frame in frames])
     edge = edge_points(canvas)
-    perimeter_per_area = 2 * (canvas.width + canvas.height) / (canvas.width * canvas.height)
     sigma = _SUSTAINED_SIGMA / frame_interval
 
     def excess(correction: Correction) -> np.ndarray:
-        shown = np.exp(correction.log_scale_rotation)[:, None] * edge + correction.offset[:, None]
-        unseen_share = unseen_depth(shown, coverage, canvas).mean(1) * perimeter_per_area
+        depth = unseen_depth(correction.apply(edge), coverage, canvas)
+        unseen_share = depth.mean(1) * canvas.perimeter_per_area
         blurred = scipy.ndimage.gaussian_filter1d(unseen_share, sigma, mode="constant")
         sustained = np.minimum(blurred, unseen_share)
         return np.maximum(sustained / _MOST_UNSEEN_SUSTAINED, unseen_share / _MOST_UNSEEN_AT_ONCE)
 
-    return smooth_within_limit(camera, spans, ease, settled, excess)
+    return excess
 
 
 def _relative_intervals(frames: list[FrameGeometry], frame_interval: float) -> np.ndarray:

@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 from ovs_jax.errors import printable
 from ovs_jax.evaluation.dataset import find_clips
-from ovs_jax.evaluation.methods import INPUT, VIDSTAB, baselines, stabilizer_rows, true_border_row
+from ovs_jax.evaluation.methods import (
+    INPUT,
+    OWN_PATH,
+    VIDSTAB,
+    baselines,
+    spoiled_row,
+    stabilizer_rows,
+    true_border_row,
+)
 from ovs_jax.evaluation.records import Record, clip_label, has_failed
 from ovs_jax.evaluation.runner import run_clips
 from ovs_jax.evaluation.scope import Scope, pipeline_name
@@ -42,7 +50,7 @@ def print_quality(folder: Path, preset: str | None, weights: Path | None, max_fr
     clips = find_clips(folder)
     model = load_model(preset, weights)
     _, _, full_frame = stabilizer_rows(model, model.config.stabilizer.name)
-    methods = [*baselines(vidstab=True), full_frame, true_border_row(model)]
+    methods = [*baselines(vidstab=True), full_frame, true_border_row(model), spoiled_row(model)]
     records = run_clips(clips, methods, max_frames, cache_dir=None)
     scope = Scope(pipeline_name(preset, weights), model.config, max_frames)
     tables = quality_tables(records, full_frame.name)
@@ -88,6 +96,7 @@ def quality_tables(records: Sequence[Record], ours: str) -> list[Table]:
         "over mosaic": _difference(column(OVS_STAR, "psnr"), column(MOSAIC, "psnr")),
         "flicker": column(OVS_STAR, "flicker"),
         "border sharpness": column(OVS_STAR, "border_sharpness"),
+        "spoiled %": _percent(column(OWN_PATH, "spoiled")),
     }
     return [
         _table("Baselines", clips, baseline_columns),

@@ -1,4 +1,4 @@
-"""The geometry of each frame: the camera's motion into it, its wobble, and its coverage.
+"""The geometry of each frame: the camera's motion into it, its wobble, coverage and doubt.
 
 Wobble is the fast bending, from parallax and rolling shutter, that no similarity explains. Coverage
 tells how far past the frame's edge the nearby frames saw. Points are complex, as in coordinates.py.
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import scipy
+from jax import Array
 
 from ovs_jax.config import Config
 from ovs_jax.geometry import Canvas
@@ -25,8 +26,9 @@ from ovs_jax.stabilizers.common.coordinates import (
     mesh_indices,
     vertices,
 )
+from ovs_jax.stabilizers.common.doubt import estimate_doubt
 from ovs_jax.stabilizers.common.solver import CameraMotion
-from ovs_jax.stabilizers.common.trajectories import measure_trajectories
+from ovs_jax.stabilizers.common.trajectories import FrameMeshes, measure_trajectories
 from ovs_jax.types import FrameMotion, PairMotion
 
 _INTERVAL_SAMPLES = 16  # The first frames, whose median interval is taken as the clip's.
@@ -42,12 +44,13 @@ class FrameGeometry(NamedTuple):
     motion: FrameMotion
     wobble: np.ndarray  # (rows, columns), complex: from a point to its smoothed trajectory.
     coverage: np.ndarray  # (rows, columns): a point's depth inside the frame that sees it best.
+    doubt: np.ndarray | None  # (rays, SAMPLES), from doubt.py. None if the motion has no detail.
 
 
 def measure_frames(
     motions: Iterable[FrameMotion], canvas: Canvas, config: Config, *, with_wobble: bool = True
 ) -> tuple[Iterator[FrameGeometry], float]:
-    """Measures each frame's wobble and coverage, by following points through the nearby frames.
+    """Measures each frame's wobble, coverage and doubt, by following points through nearby frames.
 
     Args:
         motions: One for each frame. The first few are read at once, and the rest as needed.
@@ -68,13 +71,15 @@ def measure_frames(
     sigma = np.float32(np.clip(config.stabilizer.smoothing / 2, 1e-6, _WOBBLE_SIGMA))
     spacing = canvas.mesh_spacing(config.stabilizer.cells)
     stiffness = config.stabilizer.stiffness
-    on_device = (
-        measure_trajectories(ring, center, sigma, canvas, wobble_reach, spacing, stiffness)
-        for ring, center in slide(ring_motions, reach)
-    )
+
+    def measure(ring: FrameMotion, center: np.int32) -> tuple[FrameMeshes, Array | None]:
+        meshes = measure_trajectories(ring, center, sigma, canvas, wobble_reach, spacing, stiffness)
+        return meshes, None if ring.detail is None else estimate_doubt(ring, center, canvas)
+
+    on_device = itertools.starmap(measure, slide(ring_motions, reach))
     frames = (
-        FrameGeometry(motion, as_complex(meshes.wobble), meshes.coverage)
-        for meshes, motion in zip(to_host_async(on_device), motions, strict=True)
+        FrameGeometry(motion, as_complex(meshes.wobble), meshes.coverage, doubt)
+        for (meshes, doubt), motion in zip(to_host_async(on_device), motions, strict=True)
     )
     return frames, frame_interval
 

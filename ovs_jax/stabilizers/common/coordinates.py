@@ -5,12 +5,12 @@ A similarity is then one multiplication, which scales and rotates, and one addit
 
 import numpy as np
 
-from ovs_jax.geometry import Canvas, Size, mesh_vertices
+from ovs_jax.geometry import AnyArray, Canvas, Size, mesh_vertices
 
 _POINTS_PER_SIDE = 16
 
 
-def as_complex(pairs: np.ndarray) -> np.ndarray:
+def as_complex(pairs: AnyArray) -> AnyArray:
     """Converts (x, y) pairs of shape (..., 2) to complex numbers of shape (...)."""
     return pairs[..., 0] + 1j * pairs[..., 1]
 

@@ -125,7 +125,8 @@ def _smooth_shot(
         displacements = padded[before : before + len(frames)]
         displacements, eased = _ease_off(displacements, frames, span, canvas)
         for index in range(start, min(stop, len(frames))):
-            yield Move(as_warp(displacements[index], canvas), bool(eased[index]))
+            warp = as_warp(displacements[index], canvas)
+            yield Move(warp, bool(eased[index]), frames[index].doubt)
         frames = frames[max(stop - margin, 0) :]
         start = min(stop, margin)
 

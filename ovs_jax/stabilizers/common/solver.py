@@ -21,6 +21,7 @@ _LONGEST_TIME_CONSTANT = 600  # Frames. A longer one would exhaust float64 in th
 LONGEST_SPAN = _LONGEST_TIME_CONSTANT / _TIME_CONSTANT_PER_SPAN  # Longer ones give the same path.
 _LONGEST_DURATION = 4  # Frame intervals. A frame that is shown for longer weighs no more.
 _EASING_ROUNDS = 30
+FEWEST_FRAMES = 3  # Fewer have no acceleration.
 
 
 class CameraMotion(NamedTuple):
@@ -42,6 +43,10 @@ class Correction(NamedTuple):
     def none(cls) -> "Correction":
         """Returns a correction with no frames in it."""
         return cls(np.zeros(0, complex), np.zeros(0, complex))
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        """Returns what complex points (points,) of the output show, as (frames, points)."""
+        return np.exp(self.log_scale_rotation)[:, None] * points + self.offset[:, None]
 
 
 class SmoothingScales(NamedTuple):
@@ -143,27 +148,40 @@ def _solve_offsets(
     ease: np.ndarray,
     settled: np.ndarray,
 ) -> np.ndarray:
-    """Minimises Σ size_weight |offset|² + stiffness |output's acceleration|², summed over time.
+    """Returns the offsets (frames,) that solve `offset_equations`, the settled ones included."""
+    count = len(motion.shift)
+    if count < FEWEST_FRAMES:
+        return np.pad(settled, (0, count - len(settled)))
+    bands, right_side = offset_equations(motion, output_scale_rotation, span, ease, settled)
+    return np.concatenate([settled, scipy.linalg.solveh_banded(bands, right_side, lower=True)])
 
-    The output's velocity into frame t is
+
+def offset_equations(
+    motion: CameraMotion,
+    output_scale_rotation: np.ndarray,
+    span: float,
+    ease: np.ndarray,
+    settled: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the system that minimises Σ size_weight |offset|² + stiffness |acceleration|².
+
+    The sum is over time, and the acceleration is the output's. Its velocity into frame t is
 
         (scale_rotation[t] offset[t-1] + shift[t] - offset[t])
         / (output_scale_rotation[t] interval[t]).
 
     Args:
-        motion: The camera's motion into each frame.
+        motion: The camera's motion into each of at least `FEWEST_FRAMES` frames.
         output_scale_rotation: (frames,), the zoom and roll of the correction.
         span: The smoothing in frames, where `ease` is 0.
         ease: (frames,).
         settled: The offsets of the first frames, which are kept as they are.
 
     Returns:
-        The offsets (frames,), which are real if the arguments are.
+        The matrix's lower bands (3, unsettled frames), and the right-hand side. They are real if
+        the arguments are.
     """
-    count = len(motion.shift)
-    known = np.concatenate([settled, np.zeros(count - len(settled))])
-    if count < 3:
-        return known
+    known = np.pad(settled, (0, len(motion.shift) - len(settled)))
     size_weight = np.exp(ease / 2)
     stiffness = min(_TIME_CONSTANT_PER_SPAN * span, _LONGEST_TIME_CONSTANT) ** 4 / size_weight
 
@@ -183,9 +201,7 @@ def _solve_offsets(
     duration = np.concatenate([interval[1:2], duration, interval[-1:]])
     diagonal = size_weight * duration.clip(max=_LONGEST_DURATION)
     bands, right_side = _normal_equations(diagonal, taps, constant)
-    start = len(settled)
-    solved = scipy.linalg.solveh_banded(bands[:, start:], right_side[start:], lower=True)
-    return np.concatenate([settled, solved])
+    return bands[:, len(settled) :], right_side[len(settled) :]
 
 
 def _normal_equations(
