@@ -76,6 +76,10 @@ class FrameMotion(NamedTuple):
     # mask is 1 where motion may be measured.
     picture: View | None = None
 
+    def camera_only(self) -> "FrameMotion":
+        """Keeps the interval, the camera's similarities and the cut, which take a few bytes."""
+        return FrameMotion(self.interval, self.link._replace(flows=np.zeros(0), overlay=None))
+
 
 class Hold(NamedTuple):
     """A view that stays still over a run of frames, so that one clean plate fills their borders."""

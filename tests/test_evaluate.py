@@ -240,7 +240,8 @@ def test_flows_at_the_papers_stride_never_wait_on_disk(shaky, monkeypatch):
         """Stands in for the aligner, which would take seconds to compile at this stride."""
         for record in records:
             canvas = canvas_for(clip, record.bars, controls.model.config)
-            motion = FrameMotion(np.float32(1 / 30), PairMotion.broken(canvas))
+            no_subject = np.zeros(canvas.shape, bool)
+            motion = FrameMotion(np.float32(1 / 30), PairMotion.broken(canvas), subject=no_subject)
             yield record.without_pixels()._replace(canvas=canvas, motion=motion)
 
     def spool(records):

@@ -159,8 +159,7 @@ class Variants:
 
 def _without_flows(record: FrameRecord) -> FrameRecord:
     """Returns a record without what lies on the canvas's grid."""
-    link = record.motion.link._replace(flows=np.empty(0), overlay=None)
-    return record._replace(motion=record.motion._replace(link=link))
+    return record._replace(motion=record.motion.camera_only())
 
 
 def _identity(model: Model) -> Hashable:

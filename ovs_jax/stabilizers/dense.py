@@ -95,8 +95,7 @@ def stabilize(motions: Iterable[FrameMotion], canvas: Canvas, model: Model) -> I
 
 def _without_flows(frame: FrameGeometry) -> FrameGeometry:
     """Drops what planning does not read, since thousands of frames may be planned ahead."""
-    link = frame.motion.link._replace(flows=np.zeros(0), overlay=None)
-    return frame._replace(motion=frame.motion._replace(link=link, detail=None))
+    return frame._replace(motion=frame.motion.camera_only())
 
 
 def _camera(frames: list[FrameGeometry], frame_interval: float, canvas: Canvas) -> CameraMotion:
